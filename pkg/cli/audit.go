@@ -18,7 +18,7 @@ func auditCommand() *cobra.Command {
 		Long:  "Children ship their databases' row changes to one master, which stores each once and in order.",
 	}
 	command.AddCommand(auditInitCommand(), auditShipCommand(), auditCaptureCommand())
-	command.AddCommand(auditQueryCommand(), auditLagCommand(), auditRotateCommand())
+	command.AddCommand(auditQueryCommand(), auditHistoryCommand(), auditTableCommand(), auditLagCommand(), auditRotateCommand())
 	command.AddCommand(auditDigestCommand(), auditVerifyCommand(), auditJournalCommand(), auditExportCommand())
 	command.AddCommand(auditAcknowledgeCommand(), auditRetireCommand(), auditHoldCommand())
 	return command

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/image"
 	"github.com/parleymq/parley/pkg/internal/auditcsv"
 	"github.com/parleymq/parley/pkg/internal/ports/clock"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
@@ -31,7 +32,7 @@ var auditFormats = []string{"table", "jsonl", "csv"}
 
 type auditQueryFlags struct {
 	audit.Query
-	ops                  []string
+	ops, where           []string
 	since, until, format string
 	follow               bool
 	limit                int
@@ -44,6 +45,7 @@ func auditQueryCommand() *cobra.Command {
 		Long:  "Print the stored changes source by source, and each source's in the order in which they were shipped.",
 		Example: `  parley audit query --source shop --table orders --since 2h
   parley audit query --op delete --since 2030-01-01 --until 2030-02-01 --format csv > january.csv
+  parley audit query --table orders --where status=void --changed status --user ann --newest-first --limit 20
   parley audit query --since 1m --follow --json`,
 	}
 	var f auditQueryFlags
@@ -54,6 +56,11 @@ func auditQueryCommand() *cobra.Command {
 	flags.StringSliceVar(&f.ops, "op", nil, fmt.Sprintf("only these operations, of %v; the default is all but gap and ddl", audit.Ops))
 	flags.StringVar(&f.since, "since", "", "only from this `TIME` on: 90m (ago), 2030-01-31 (UTC) or 2030-01-31T08:00:00Z")
 	flags.StringVar(&f.until, "until", "", "only before this `TIME`")
+	flags.StringArrayVar(&f.where, "where", nil, "only where `COLUMN=VALUE` holds before or after the change; repeat it for more columns")
+	flags.StringVar(&f.Changed, "changed", "", "only updates that changed this `COLUMN`")
+	flags.StringVar(&f.User, "user", "", "only by the user, actor or role with this `NAME`")
+	flags.StringVar(&f.Transaction, "transaction", "", "only of the transaction with this `ID`")
+	flags.BoolVar(&f.NewestFirst, "newest-first", false, "print the newest changes first, with the sources merged by time")
 	flags.StringVar(&f.format, "format", "", "table (the default), jsonl or csv")
 	flags.BoolVarP(&f.follow, "follow", "f", false, "go on printing changes as they are stored")
 	flags.IntVar(&f.limit, "limit", 0, "the most rows to print (default all)")
@@ -85,7 +92,13 @@ func (f *auditQueryFlags) settle(asJSON bool) error {
 	until, untilErr := momentOf("until", f.until)
 	f.Since, _ = time.Parse(time.RFC3339Nano, since) // zero when the flag is not given
 	f.Until, _ = time.Parse(time.RFC3339Nano, until)
-	switch {
+	var whereErr error
+	f.Changed = image.Unquote(f.Changed)
+	switch f.Where, whereErr = image.ParseConditions(f.where); {
+	case whereErr != nil:
+		return usagef("--where %v", whereErr)
+	case f.NewestFirst && f.follow:
+		return usagef("--follow prints the newest changes last; leave out --newest-first")
 	case f.LargestRow < 1:
 		return usagef("--largest-row must be above 0")
 	case f.limit < 0:
@@ -124,6 +137,11 @@ func printAudit(ctx context.Context, run invocation, f *auditQueryFlags) error {
 		}
 		if err == nil {
 			err = warn(ctx)
+		}
+		if err == nil && !answered && printed == 0 {
+			var reasons []string
+			reasons, err = audit.WhyEmpty(ctx, run.client, f.Query)
+			warnAll(run, reasons)
 		}
 		if answered && (errors.Is(err, parley.ErrUnavailable) || errors.Is(err, parley.ErrBusy)) && ctx.Err() == nil {
 			run.remark("still following, after: %v", err)

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -48,6 +49,8 @@ type tableNames struct {
 	known, bare, rivals []string
 	// children are the tables that have ever had a parent that is meant.
 	children map[TableName]bool
+	// renames say how a table that is meant got, or lost, its name.
+	renames []string
 	// verdicts saves comparing the names of each row.
 	verdicts map[[3]string]bool
 }
@@ -63,7 +66,7 @@ func findTable(ctx context.Context, tables Tables, head Item[source], asked stri
 		database      string
 		parent, child TableName
 	}
-	descents := map[descent]bool{}
+	descents, renames := map[descent]bool{}, []Change{}
 	notes := &scan{tables: tables, last: head.Value.Changes, damaged: func(err error) error { return err }}
 	for _, table := range all {
 		if name := table.Value.Table; name == ddlTable {
@@ -77,7 +80,9 @@ func findTable(ctx context.Context, tables Tables, head Item[source], asked stri
 			return n, nil, err
 		}
 		if c := unpackDetails(row.Change); c.Op == DDL && c.Table != AllTables {
-			n.known = append(n.known, c.Table)
+			if n.known = append(n.known, c.Table); bytes.HasPrefix(c.After, []byte(`{"change":"renamed"`)) {
+				renames = append(renames, c)
+			}
 			for _, parent := range AncestryOf(c.After).Parents {
 				descents[descent{c.Database, parent, TableName{c.Schema, c.Table}}], n.known = true, append(n.known, parent.Table)
 			}
@@ -87,6 +92,11 @@ func findTable(ctx context.Context, tables Tables, head Item[source], asked stri
 	for d := range descents {
 		if n.spells(d.database, d.parent.Schema, d.parent.Table) {
 			n.children[d.child] = true
+		}
+	}
+	for _, c := range renames {
+		if n.spells(c.Database, c.Schema, c.Table) {
+			n.renames = append(n.renames, string(image.Parse(c.After).Get("detail")))
 		}
 	}
 	return n, all, nil
@@ -153,6 +163,8 @@ func (n *tableNames) doubts(expired bool) []string {
 	switch {
 	case len(n.rivals) > 0:
 		return []string{fmt.Sprintf("has the tables %q, which differ only in letter case; give one of them exactly", n.rivals)}
+	case len(n.renames) > 0:
+		return []string{fmt.Sprintf("has changes of this table under another name too: %.1200s", n.renames[len(n.renames)-1])}
 	case expired && len(n.children) > 0:
 		return []string{fmt.Sprintf("has had rows deleted by retention, which may have named further partitions of %q", n.asked)}
 	}

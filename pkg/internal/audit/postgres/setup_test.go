@@ -100,12 +100,14 @@ func (r *rig) expectGaps(wanted ...string) []audit.GapDetail {
 	return gaps
 }
 
-// ddl lists the ddl rows that the master has gained, each as "TABLE CHANGE: DETAIL".
+// ddl lists the ddl rows that the master has gained, each as "TABLE CHANGE: DETAIL". It leaves out those of ancestry.
 func (r *rig) ddl() (gists []string) {
 	for _, row := range r.Read(r.ddlReader) {
 		var detail struct{ Change, Detail string }
 		Check(r.t, json.Unmarshal(row.After, &detail))
-		gists = append(gists, fmt.Sprintf("%s %s: %s", row.Table, detail.Change, detail.Detail))
+		if detail.Change != "parents" {
+			gists = append(gists, fmt.Sprintf("%s %s: %s", row.Table, detail.Change, detail.Detail))
+		}
 	}
 	return gists
 }

@@ -121,6 +121,7 @@ func (s *survey) run(ctx context.Context, tx pgx.Tx, database string, chosen cho
 	if err := s.applyRules(chosen.rules); err != nil {
 		return err
 	}
+	s.noteAncestry()
 	if err := s.findUnseen(ctx, tx); err != nil {
 		return err
 	}

@@ -26,6 +26,8 @@ type table struct {
 	// Keys are the key columns that it has had, the latest first.
 	Keys  [][]string `json:"keys,omitempty"`
 	Rules rules      `json:"rules"`
+	// Lineage is its name and those of its captured ancestors, as last recorded. It is nil if it has none.
+	Lineage []tableName `json:"lineage,omitempty"`
 	// Fresh is set from when the user names a table until it has its triggers. Nothing is promised for that time.
 	Fresh bool `json:"fresh,omitempty"`
 	// ByParent is set while its parent's trigger is all that its rows need.

@@ -1,0 +1,113 @@
+package replay_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	. "github.com/parleymq/parley/internal/check"
+	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/audittest"
+	"github.com/parleymq/parley/pkg/internal/audit/image"
+	"github.com/parleymq/parley/pkg/internal/audit/replay"
+	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
+)
+
+var epoch = time.Date(2020, 3, 1, 0, 0, 0, 0, time.UTC)
+
+func second(n int) time.Time { return epoch.Add(time.Duration(n) * time.Second) }
+
+// siteWith ships lines of "OP BEFORE>AFTER" a second apart, as changes of dbo.Orders that name no key.
+func siteWith(t *testing.T, lines ...string) *audittest.Site {
+	t.Helper()
+	site := audittest.New(t)
+	shipper := site.Child.Shipper("shop")
+	for i, line := range lines {
+		op, images, _ := strings.Cut(line, " ")
+		before, after, _ := strings.Cut(images, ">")
+		Check(t, shipper.Ship(AsAdmin(t), audit.Stream{Name: "s"}, []audit.Change{{
+			Position: int64(i + 1), Schema: "dbo", Table: "Orders", Op: audit.Op(op), Time: second(i + 1).UnixMicro(),
+			Before: []byte(before), After: []byte(after),
+		}}))
+		site.Run()
+	}
+	return site
+}
+
+func historyOf(t *testing.T, site *audittest.Site, table string, where ...string) (positions []int64, history replay.History) {
+	t.Helper()
+	options := replay.HistoryOptions{Table: table, Where: Must(image.ParseConditions(where))(t)}
+	history = Must(replay.ReadHistory(t.Context(), site.Master.Client, options))(t)
+	for _, event := range history.Events {
+		positions = append(positions, event.Position)
+	}
+	return positions, history
+}
+
+func tableOf(t *testing.T, site *audittest.Site, options replay.TableOptions) (rows []string, warnings string) {
+	t.Helper()
+	options.Source, options.Now = "shop", site.Clock.Now()
+	table := Must(replay.ReadTable(t.Context(), site.Master.Client, options))(t)
+	Check(t, table.Images(t.Context(), func(row json.RawMessage) error {
+		rows = append(rows, string(row))
+		return nil
+	}))
+	slices.Sort(rows)
+	return rows, strings.Join(table.Warnings, "\n")
+}
+
+func TestAHistoryFollowsItsRowAndNoOther(t *testing.T) {
+	t.Parallel()
+	site := siteWith(t,
+		`insert >{"id":1,"v":"earlier"}`, `delete {"id":1,"v":"earlier"}>`,
+		`insert >{"id":1,"v":"a"}`, `update {"id":1,"v":"a"}>{"id":1,"v":"b"}`, `update {"id":1,"v":"b"}>{"id":2,"v":"b"}`,
+		`insert >{"id":1,"v":"later"}`,
+		`update {"id":2,"v":"b"}>{"id":9007199254740993,"v":"b"}`, `insert >{"id":9007199254740992,"v":"near"}`,
+		`update {"id":9007199254740993,"v":"b"}>{"id":9007199254740993,"v":null}`, `truncate >`, `truncate >`,
+	)
+	for _, where := range []string{"id=2", "ID=2.0", "[id]=9007199254740993"} {
+		positions, history := historyOf(t, site, "[DBO].[orders]", where)
+		Equal(t, positions, []int64{3, 4, 5, 7, 9, 10}, where)
+		Equal(t, string(Must(json.Marshal(history.Events[1].Changed))(t)), `{"v":["a","b"]}`)
+		Equal(t, history.Warnings, []string{})
+	}
+}
+
+func TestAnEmptyHistorySaysWhatIsUnknown(t *testing.T) {
+	t.Parallel()
+	site := siteWith(t, `insert >{"id":1,"status":"new"}`)
+	for asked, warning := range map[[2]string]string{
+		{"Ordres", "id=1"}:       `no change of a table "Ordres" (nearest: "Orders")`,
+		{"sales.Orders", "id=1"}: `no change of a table "sales.Orders" (nearest: "dbo.Orders")`,
+		{"Orders", "staus=new"}:  `a column "staus" (nearest: "status", "id")`,
+	} {
+		positions, history := historyOf(t, site, asked[0], asked[1])
+		Equal(t, positions, nil)
+		Contains(t, strings.Join(history.Warnings, "\n"), warning)
+	}
+	_, history := historyOf(t, site, "Orders", "id=2")
+	Equal(t, history.Warnings, []string{})
+	Contains(t, fmt.Sprint(audit.Warnings(t.Context(), site.Master.Client, audit.Query{Source: "Shop"})), `no source "Shop" (nearest: "shop")`)
+}
+
+func TestATableSaysWhenItIsUncertain(t *testing.T) {
+	t.Parallel()
+	gap := fmt.Sprintf(`gap >{"from":%q,"to":%q,"cause":"the trigger was off"}`, second(6).Format(time.RFC3339), second(7).Format(time.RFC3339))
+	site := siteWith(t,
+		`insert >{"id":1}`, `begin_snapshot >`, `snapshot >{"id":1}`, `snapshot >{"id":1}`, `delete {"id":1}>`, `insert >{"id":2}`,
+		gap, `begin_snapshot >`, `snapshot >{"id":3}`, `update {"id":3,"added":0}>{"id":3,"added":1}`,
+	)
+	for moment, wanted := range map[int][2]string{
+		0: {"", "no change of"}, 1: {`{"id":1}`, "no snapshot"}, 4: {`{"id":1} {"id":1}`, ""}, 5: {`{"id":1}`, ""},
+		7: {`{"id":1} {"id":2}`, "the trigger was off"}, 9: {`{"id":3}`, ""}, 10: {`{"id":3,"added":1} {"id":3}`, "give its key columns"},
+	} {
+		rows, warnings := tableOf(t, site, replay.TableOptions{Table: "orders", AsOf: second(moment)})
+		Equal(t, []any{strings.Join(rows, " "), warnings == ""}, []any{wanted[0], wanted[1] == ""}, fmt.Sprint(moment, warnings))
+		Contains(t, warnings, wanted[1])
+	}
+	rows, warnings := tableOf(t, site, replay.TableOptions{Table: "orders", Key: []string{"id"}})
+	Equal(t, []any{rows, warnings}, []any{[]string{`{"id":3,"added":1}`}, ""})
+}
