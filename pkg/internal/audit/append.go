@@ -3,7 +3,9 @@ package audit
 import (
 	"cmp"
 	"context"
+	"maps"
 	"math/bits"
+	"slices"
 
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
 	"github.com/parleymq/parley/pkg/parley"
@@ -68,9 +70,15 @@ func (s *sourceFiling) append(ctx context.Context, e entry, pieces proof.Hash) e
 
 func (s *sourceFiling) writes() []parley.Op {
 	var ops []parley.Op
-	for _, table := range s.series {
+	index := commitIndex{After: s.head.Value.Changes - int64(s.link.rows())}
+	for _, name := range slices.Sorted(maps.Keys(s.series)) {
+		table := s.series[name]
 		ops = append(ops, table.writes()...)
 		s.link.noteChunk(table.firstID)
+		index.Chunks = append(index.Chunks, table.indexes...)
+	}
+	if len(index.Chunks) > 0 && s.head.Key != journalKey {
+		ops = append(ops, indexItems.Set(Key{Part: indexPart + s.head.ID, ID: Sortable(s.head.Value.Changes)}, pack(index)))
 	}
 	if s.link.rows() > 0 {
 		ops = append(ops, s.link.finish(&s.head, s.head.Value.Changes, s.head.Value.LastHeard))
@@ -93,6 +101,7 @@ type seriesFiling struct {
 	item    Item[series]
 	changed bool
 	closed  []parley.Op
+	indexes []chunkIndex
 	firstID string
 	// The chunk that is being filled, and the source's high-water time at its last change.
 	open      chunk
@@ -116,8 +125,9 @@ func (s *seriesFiling) add(e entry, highWater, received int64) {
 func (s *seriesFiling) closeChunk() {
 	s.widen(&s.item.Value.Behind, s.highWater-s.open.Earliest)
 	s.widen(&s.item.Value.Ahead, s.open.Latest-s.highWater)
-	s.open.Entries, s.entries, s.bytes = pack(s.entries), s.entries[:0], 0
 	id := Sortable(s.highWater) + "-" + Sortable(s.open.First)
+	s.indexes = append(s.indexes, indexChunk(id, s.entries))
+	s.open.Entries, s.entries, s.bytes = pack(s.entries), s.entries[:0], 0
 	s.closed, s.firstID = append(s.closed, chunkItems.Add(Key{Part: changesPart + s.item.ID, ID: id}, s.open)), cmp.Or(s.firstID, id)
 }
 

@@ -72,7 +72,7 @@ func (f *filing) file(ctx context.Context, message parley.Received) (bool, error
 }
 
 func (f *filing) makeRoom(sourceID string, p shipment, rejected bool) bool {
-	f.load.take(slot{source: sourceID, page: -1}, 2) // the head, and a link
+	f.load.take(slot{source: sourceID, page: -1}, 3) // the head, a link and an index
 	f.load.take(slot{source: sourceID, stream: p.Stream.Name, page: -2}, 1)
 	for _, change := range p.Changes {
 		f.load.add(sourceID, p.Stream, change)

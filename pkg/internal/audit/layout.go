@@ -34,6 +34,7 @@ const (
 	pieceItems    Table[[]byte]    = masterTable // piecesOf a change, by index
 	uploadItems   Table[upload]    = masterTable // uploadsPart + source, by the part of its pieces
 	linkItems     Table[link]      = masterTable // linksPart + source, by the head's revision
+	indexItems    Table[[]byte]    = masterTable // indexPart + source, by a commit's last ordinal
 	controlItems  Table[control]   = masterTable // controlsPart, by source
 	rejectedItems Table[rejection] = masterTable // rejectedPart, by time and message
 )
@@ -45,6 +46,7 @@ const (
 	streamsPart  = "streams#"
 	changesPart  = "changes#"
 	linksPart    = "links#"
+	indexPart    = "index#"
 	uploadsPart  = "uploads#"
 	controlsPart = "controls"
 	ledgerPart   = "ledger#"

@@ -191,6 +191,7 @@ func (p *pager) step(ctx context.Context, w *walk) (err error) {
 
 func (w *walk) forward(ctx context.Context, limit, work int) error {
 	size := 0
+	w.chosen.budget = max(1, work)
 	for stored, err := range w.chosen.rows(ctx, w.After, w.Last) {
 		if err != nil {
 			return err
@@ -203,7 +204,7 @@ func (w *walk) forward(ctx context.Context, limit, work int) error {
 			return err
 		}
 	}
-	w.After = w.Last
+	w.After = cmp.Or(w.chosen.pausedAt, w.Last)
 	return nil
 }
 

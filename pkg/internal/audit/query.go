@@ -113,6 +113,10 @@ func (r *Reader) readSource(ctx context.Context, head Item[source], yield func(R
 	if err != nil {
 		return false, err
 	}
+	if len(r.query.Where) > 0 && head.Value.Refilled == 0 {
+		// A search leaves no mark in the chunks that it passes over, so it goes on behind the rows that it has read twice.
+		chosen.after = max(chosen.after, r.seen[head.ID][0])
+	}
 	for stored, err := range chosen.rows(ctx, chosen.after, chosen.last) {
 		if err != nil {
 			return false, err

@@ -133,6 +133,9 @@ func (s *sweep) sweepSource(ctx context.Context, head Item[source]) (clean bool,
 			return false, err
 		}
 	}
+	if clean, err := s.sweepIndexes(ctx, c.Value.Cut.Count); !clean {
+		return false, err
+	}
 	if clean, err := s.sweepChunks(ctx, c.Value.Cut.Count); !clean || c.Value.Hold != "" {
 		return clean, err
 	}

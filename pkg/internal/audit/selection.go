@@ -29,7 +29,9 @@ type selection struct {
 	// The ordinals to read are those after after, up to last.
 	after, last int64
 	cut         int64
-	work        int
+	// A search of the indexes pauses once work has reached budget, if that is set, and then pausedAt is the last ordinal read.
+	work, budget int
+	pausedAt     int64
 }
 
 func (r *Reader) choose(ctx context.Context, head Item[source]) (*selection, error) {
@@ -49,7 +51,13 @@ func (r *Reader) choose(ctx context.Context, head Item[source]) (*selection, err
 
 // rows yields at least those rows between two ordinals that the query selects.
 func (s *selection) rows(ctx context.Context, after, last int64) iter.Seq2[scanned, error] {
-	return func(yield func(scanned, error) bool) { s.scanSpan(ctx, after, last, yield) }
+	return func(yield func(scanned, error) bool) {
+		if s.pausedAt = 0; len(s.query.Where) > 0 && len(s.series) > 0 && after < last {
+			s.searchSpan(ctx, after, last, yield)
+		} else {
+			s.scanSpan(ctx, after, last, yield)
+		}
+	}
 }
 
 // scanSpan reads every series, and reports whether to go on.

@@ -95,6 +95,7 @@ func (a admin) setRows(chunk rawItem, rows []rawRow) {
 func (a admin) stripProof() {
 	a.remove(a.items("links#")...)
 	a.remove(a.items("uploads#")...)
+	a.remove(a.items("index#")...)
 	for _, head := range a.items("sources") {
 		a.set(head, "chain", nil)
 	}

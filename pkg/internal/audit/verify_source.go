@@ -12,6 +12,7 @@ import (
 
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
 	"github.com/parleymq/parley/pkg/internal/kit/plural"
+	"github.com/parleymq/parley/pkg/parley"
 )
 
 // problemsPerSource keeps a verdict readable. The first says that the source is damaged; the rest only say where.
@@ -27,6 +28,7 @@ type verifier struct {
 	signed []signedHead
 	hasher rowHasher
 
+	indexes indexCheck
 	nextRow func() (scanned, error, bool)
 	// waiting is a row that has been read and belongs to a later link.
 	waiting *listedRow
@@ -81,6 +83,8 @@ func (v *verifier) walk(ctx context.Context) error {
 	}}
 	var stop func()
 	v.nextRow, stop = iter.Pull2(rows.rows(ctx))
+	defer stop()
+	v.indexes.next, stop = iter.Pull2(indexesAfter(ctx, v.tables, v.head.ID, v.cut.Count, parley.Filter{}))
 	defer stop()
 	chain, cutFound := proof.Start(v.head.ID), v.cut.Count == 0
 	v.checkSigned(chain)
@@ -166,7 +170,11 @@ func (v *verifier) readRow(ctx context.Context) error {
 	if v.chunkID = ""; row.series.Value.Refilled == nil {
 		v.chunkID = row.chunk.ID
 	}
-	if !isFindable(v.head, row) {
+	indexed, err := v.indexes.finds(row)
+	if err != nil {
+		return err
+	}
+	if !indexed || !isFindable(v.head, row) {
 		v.noteRow(RowHidden, *v.waiting)
 	}
 	return nil
@@ -274,7 +282,7 @@ func describeEnds(rows []listedRow) string {
 
 var rowProblems = map[ProblemKind]string{
 	RowChanged: "changed", RowRemoved: "removed", RowInserted: "inserted", RowReordered: "moved out of order",
-	RowHidden: "hidden from queries by table or time",
+	RowHidden: "hidden from queries by table, time or key",
 }
 
 // noteRow joins a row to the last problem if it follows on from it.
