@@ -2,6 +2,7 @@
 package auditcsv
 
 import (
+	"bytes"
 	"encoding/csv"
 	"io"
 	"iter"
@@ -18,20 +19,24 @@ const Header = "time,sender,unverified,source,database,schema,table,op,user,tran
 
 // Write writes a line for each row. The caller buffers the writer, and checks its flush.
 func Write(to io.Writer, rows iter.Seq2[audit.Row, error]) error {
-	writer := csv.NewWriter(to)
-	writer.UseCRLF = true
-	defer writer.Flush() // the underlying buffer reports the same error later
+	// The writer's own CRLF mode would also rewrite the line breaks within a cell.
+	var line bytes.Buffer
+	writer := csv.NewWriter(&line)
 	for row, err := range rows {
 		if err != nil {
 			return err
 		}
 		before, after := row.Images()
-		if err := writer.Write([]string{
+		line.Reset()
+		if err := writer.WriteAll([][]string{{
 			row.Time.Format(time.RFC3339Nano), textCell(row.Sender), strconv.FormatBool(row.Unverified), textCell(row.Source),
 			textCell(row.Database), textCell(row.Schema), textCell(row.Table), string(row.Op), textCell(row.User),
 			textCell(row.Transaction),
 			textCell(row.Stream), strconv.FormatInt(row.Position, 10), textCell(before), textCell(after),
-		}); err != nil {
+		}}); err != nil {
+			return err
+		}
+		if _, err := to.Write(append(line.Bytes()[:line.Len()-1], "\r\n"...)); err != nil {
 			return err
 		}
 	}
