@@ -37,6 +37,11 @@ linters:
             - {pkg: github.com/parleymq/parley/pkg/internal/broker$, desc: trust needs only txn}
             - {pkg: github.com/parleymq/parley/pkg/internal/broker/state, desc: trust needs only txn}
             - {pkg: github.com/parleymq/parley/pkg/internal/broker/inspect, desc: trust needs only txn}
+        link:
+          files: ["**/pkg/internal/broker/link/**", "!$test"]
+          deny:
+            - {pkg: github.com/parleymq/parley/pkg/internal/broker$, desc: the engine builds on link}
+            - {pkg: github.com/parleymq/parley/pkg/internal/broker/inspect, desc: the engine builds on link}
         engine:
           files: ["**/pkg/internal/broker/*.go", "!$test"]
           deny:

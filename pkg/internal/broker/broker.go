@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/parleymq/parley/pkg/internal/broker/link"
 	"github.com/parleymq/parley/pkg/internal/broker/state"
 	"github.com/parleymq/parley/pkg/internal/broker/trust"
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
@@ -80,9 +81,9 @@ type Broker struct {
 	db       *txn.DB
 	segments *state.Segments
 	trust    *trust.Manager
+	links    *link.Links
 
 	waiters waiters
-	outbox  outbox
 	// leasing holds the groups that a receive in this process is about to lease.
 	leasing          sync.Map
 	queued, consumed atomic.Int64
@@ -112,6 +113,10 @@ func Open(ctx context.Context, config Config) (*Broker, error) {
 	b := &Broker{config: config, db: db, segments: &state.Segments{DB: db, Blobs: config.Blobs}}
 	b.trust = trust.New(db, trust.Config{
 		Keys: config.Keys, Transport: config.Transport, Address: config.Address, OnChange: b.retryAfterTrustChange,
+	})
+	b.links = link.New(b.segments, b.trust, link.Config{
+		Transport: config.Transport, Address: config.Address, CommitFrame: b.commitFrame, Amend: b.amendTransmission,
+		OnDue: config.Wakeups.Due, OnPending: config.Wakeups.Transmit,
 	})
 	return b, nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/parleymq/parley/pkg/internal/broker/link"
 	"github.com/parleymq/parley/pkg/internal/broker/state"
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
 	"github.com/parleymq/parley/pkg/internal/kit/strictjson"
@@ -151,9 +152,9 @@ func (t *tx) strands(next *catalog.Catalog, e *dialog.Endpoint) string {
 	if e.Link.Direct || !e.Peer.Heard {
 		return ""
 	}
-	query := routeQuery(t.Tx, e)
-	before, routed := t.broker.choose(t.Catalog.Document.Routes, query, true)
-	if _, stillRouted := t.broker.choose(next.Document.Routes, query, true); routed && !stillRouted {
+	query := link.RouteQuery(t.Tx, e)
+	before, routed := t.broker.links.Choose(t.Catalog.Document.Routes, query, true)
+	if _, stillRouted := t.broker.links.Choose(next.Document.Routes, query, true); routed && !stillRouted {
 		return fmt.Sprintf("route %q would no longer lead to the far service", before.Route)
 	}
 	return ""

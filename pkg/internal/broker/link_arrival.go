@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/parleymq/parley/pkg/internal/broker/link"
 	"github.com/parleymq/parley/pkg/internal/broker/state"
 	"github.com/parleymq/parley/pkg/internal/broker/trust"
 	"github.com/parleymq/parley/pkg/internal/rules/dialog"
@@ -37,7 +38,7 @@ func (t *tx) openTarget(header wire.Header, open wire.Open, from trust.Origin) (
 	e := t.addEndpoint(&dialog.Endpoint{
 		Conversation: header.Conversation, Service: header.ToService, FarService: header.FromService, Contract: open.Contract,
 		Queue: service.Queue, Priority: t.Catalog.PriorityOf(open.Contract, header.ToService, header.FromService),
-		CreatedAt: t.Now, ExpiresAt: open.ExpiresAt, Link: linkTo(header, from), Succession: dialog.Succession{Keyed: open.Keyed},
+		CreatedAt: t.Now, ExpiresAt: open.ExpiresAt, Link: link.To(header, from), Succession: dialog.Succession{Keyed: open.Keyed},
 	})
 	if rejected {
 		e.Reject(dialog.BrokerError(cause.Number, cause.Message), t.Now)

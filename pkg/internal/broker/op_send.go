@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 
+	"github.com/parleymq/parley/pkg/internal/broker/link"
 	"github.com/parleymq/parley/pkg/internal/broker/state"
 	"github.com/parleymq/parley/pkg/internal/broker/trust"
 	"github.com/parleymq/parley/pkg/internal/kit/strictjson"
@@ -99,7 +100,7 @@ func (t *tx) sendOn(e *endpoint, messages []parley.Message) error {
 		encoded[i] = t.withTraceparent(converted).Encode()
 	}
 	if e.State() == parley.StateStartedOutbound && !e.Succession.Waiting {
-		e.Link.Direct = t.broker.route(t.Tx, e.Endpoint) && e.Link.Address == routing.Local
+		e.Link.Direct = t.broker.links.Route(t.Tx, e.Endpoint) && e.Link.Address == routing.Local
 	}
 	if e.Link.Direct {
 		return t.sendDirect(e, encoded)
@@ -113,7 +114,7 @@ func (t *tx) sendOn(e *endpoint, messages []parley.Message) error {
 func (t *tx) sendDirect(e *endpoint, messages [][]byte) error {
 	far, err := t.findEndpoint(dialog.HandleOf(e.Conversation, !e.Initiator))
 	if err == nil && far == nil && !e.Peer.Heard {
-		far, err = t.openTarget(t.broker.headerOf(e.Endpoint, t.Now), *openOf(e.Endpoint), trust.Origin{Local: true, Direct: true})
+		far, err = t.openTarget(t.broker.links.HeaderOf(e.Endpoint, t.Now), *link.OpenOf(e.Endpoint), trust.Origin{Local: true, Direct: true})
 	}
 	if err != nil {
 		return err

@@ -7,19 +7,16 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/parleymq/parley/pkg/internal/broker/link"
 	"github.com/parleymq/parley/pkg/internal/broker/state"
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
 	"github.com/parleymq/parley/pkg/internal/ports/store"
 	"github.com/parleymq/parley/pkg/internal/rules/codec"
 	"github.com/parleymq/parley/pkg/internal/rules/dialog"
-	"github.com/parleymq/parley/pkg/internal/rules/wire"
 )
 
 // inlineBudget bounds the message data that one commit keeps in items, whatever SpillBytes is.
 const inlineBudget = 1 << 20
-
-// perMessageBytes covers a message's length prefix, so that a segment of tiny ones still fits a frame.
-const perMessageBytes = 5
 
 // stagedRun is what one commit appends to one lane.
 type stagedRun struct {
@@ -46,7 +43,7 @@ func (t *tx) cutSegments() error {
 	inline := 0
 	for _, staged := range t.staged {
 		for start, rest := staged.start, staged.messages; len(rest) > 0; {
-			count, size := fitFrame(rest)
+			count, size := link.FitFrame(rest)
 			cut := state.Segment{Start: start, End: start.ThenUndigested(rest[:count]...), EnqueuedAt: t.Now, Messages: rest[:count]}
 			if staged.digested {
 				cut.End = start.Then(cut.Messages...)
@@ -65,17 +62,6 @@ func (t *tx) cutSegments() error {
 		}
 	}
 	return nil
-}
-
-// fitFrame counts the leading messages that fit one frame, and at least one.
-func fitFrame(messages [][]byte) (count, size int) {
-	for _, message := range messages {
-		if count > 0 && size+len(message)+perMessageBytes > wire.PayloadBytes {
-			break
-		}
-		count, size = count+1, size+len(message)+perMessageBytes
-	}
-	return count, size
 }
 
 // segments is Segments.Read for a run that may end in what this transaction has staged.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/parleymq/parley/pkg/internal/broker/link"
 	"github.com/parleymq/parley/pkg/internal/broker/state"
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
 	"github.com/parleymq/parley/pkg/internal/ports/store"
@@ -35,7 +36,7 @@ type tx struct {
 	opPath string
 
 	// What follows the commit.
-	jobs     []job
+	jobs     []link.Job
 	spent    []state.Run
 	onCommit []func()
 }
@@ -66,8 +67,7 @@ func (t *tx) checkMayWrite() error {
 func (t *tx) afterCommit(wrote bool) {
 	b := t.broker
 	for _, job := range t.jobs {
-		b.outbox.add(job)
-		b.config.Wakeups.Transmit()
+		b.links.Enqueue(job)
 	}
 	if wrote {
 		t.count()

@@ -35,7 +35,7 @@ var plantedBugs = []struct{ name, file, sound, buggy, verdict string }{
 		"applied twice|landed 1 times",
 	},
 	{
-		"choosing the far broker again", "../../broker/link_route.go",
+		"choosing the far broker again", "../../broker/link/route.go",
 		`if link.Exposure > 0 && link.Address != "" {`, `if link.Address == "http://instance-1.test" && e.FarService == "Pool" {
 			link.Address = "http://instance-2.test"`,
 		"two brokers|out of turn",

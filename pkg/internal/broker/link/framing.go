@@ -1,4 +1,4 @@
-package broker
+package link
 
 import (
 	"context"
@@ -11,28 +11,29 @@ import (
 	"github.com/parleymq/parley/pkg/internal/rules/wire"
 )
 
-func (b *Broker) headerOf(e *dialog.Endpoint, now int64) wire.Header {
+// HeaderOf is the header of the frames that an endpoint sends.
+func (l *Links) HeaderOf(e *dialog.Endpoint, now int64) wire.Header {
 	return wire.Header{
-		Conversation: e.Conversation, FromInitiator: e.Initiator, FromService: e.Service, FromBroker: b.ID(),
-		ToService: e.FarService, ToBroker: e.Link.Broker, SentAt: now, ReplyTo: b.config.Address,
+		Conversation: e.Conversation, FromInitiator: e.Initiator, FromService: e.Service, FromBroker: l.db.ID(),
+		ToService: e.FarService, ToBroker: e.Link.Broker, SentAt: now, ReplyTo: l.config.Address,
 	}
 }
 
-// openOf returns what the target needs to create its endpoint, or nil once the target has answered.
-func openOf(e *dialog.Endpoint) *wire.Open {
+// OpenOf returns what the target needs to create its endpoint, or nil once the target has answered.
+func OpenOf(e *dialog.Endpoint) *wire.Open {
 	if !e.Initiator || e.Peer.Heard {
 		return nil
 	}
 	return &wire.Open{Contract: e.Contract, ExpiresAt: e.ExpiresAt, Keyed: e.Succession.Keyed, Predecessor: e.Succession.Predecessor}
 }
 
-func (b *Broker) frameOf(e *dialog.Endpoint, now int64) wire.Frame {
-	return wire.Frame{Header: b.headerOf(e, now), Content: wire.Content{Signal: e.Signal(), Open: openOf(e), Attempt: e.Out.Attempt}}
+func (l *Links) frameOf(e *dialog.Endpoint, now int64) wire.Frame {
+	return wire.Frame{Header: l.HeaderOf(e, now), Content: wire.Content{Signal: e.Signal(), Open: OpenOf(e), Attempt: e.Out.Attempt}}
 }
 
 // parcelOf addresses a frame for the transport. Its id differs between attempts, so that SQS never drops a retransmission as
 // a duplicate.
-func (b *Broker) parcelOf(frame wire.Frame, address string, sealed []byte) transport.Parcel {
+func (l *Links) parcelOf(frame wire.Frame, address string, sealed []byte) transport.Parcel {
 	parcel := transport.Parcel{Address: address, OrderKey: frame.Header.Conversation.String() + ":t", Frame: sealed}
 	if frame.Header.FromInitiator {
 		parcel.OrderKey = frame.Header.Conversation.String() + ":i"
@@ -43,14 +44,14 @@ func (b *Broker) parcelOf(frame wire.Frame, address string, sealed []byte) trans
 	case data != nil && len(data.Messages) > 0:
 		parcel.ID = fmt.Sprintf("%s:%d+%d:%d", parcel.OrderKey, data.First, len(data.Messages), attempt)
 	default:
-		parcel.ID = b.db.RandomID().String()
+		parcel.ID = l.db.RandomID().String()
 	}
 	return parcel
 }
 
 // frameSender packs a run of stored segments into as few frames as will hold them.
 type frameSender struct {
-	broker   *Broker
+	links    *Links
 	ctx      context.Context
 	endpoint *dialog.Endpoint
 	// frame has all but the data.
@@ -69,7 +70,7 @@ func (s *frameSender) send(wanted state.Run) error {
 		}
 		return s.post(nil)
 	}
-	for found, err := range s.broker.segments.Read(s.ctx, wanted) {
+	for found, err := range s.links.segments.Read(s.ctx, wanted) {
 		if err == nil {
 			err = s.add(found, max(wanted.From, found.Start.Sequence))
 		}
@@ -81,13 +82,13 @@ func (s *frameSender) send(wanted state.Run) error {
 }
 
 func (s *frameSender) add(found state.Segment, from int64) error {
-	messages, err := s.broker.segments.Messages(s.ctx, found)
+	messages, err := s.links.segments.Messages(s.ctx, found)
 	if err != nil {
 		return err
 	}
 	skipped := from - found.Start.Sequence
 	data := &wire.Data{First: from, Digest: found.Start.Digest.Then(messages[:skipped]...), Messages: slices.Clip(messages[skipped:])}
-	_, size := fitFrame(data.Messages)
+	_, size := FitFrame(data.Messages)
 	if s.filled+size > wire.PayloadBytes {
 		if err := s.flush(); err != nil {
 			return err
@@ -129,9 +130,23 @@ func (s *frameSender) flush() error {
 func (s *frameSender) post(data *wire.Data) error {
 	frame := s.frame
 	frame.Content.Data = data
-	err := s.broker.post(s.ctx, frame, s.endpoint.Link)
+	err := s.links.post(s.ctx, frame, s.endpoint.Link)
 	if err == nil {
 		s.sent++
 	}
 	return err
+}
+
+// perMessageBytes covers a message's length prefix, so that a segment of tiny ones still fits a frame.
+const perMessageBytes = 5
+
+// FitFrame counts the leading messages that fit one frame, and at least one.
+func FitFrame(messages [][]byte) (count, size int) {
+	for _, message := range messages {
+		if count > 0 && size+len(message)+perMessageBytes > wire.PayloadBytes {
+			break
+		}
+		count, size = count+1, size+len(message)+perMessageBytes
+	}
+	return count, size
 }

@@ -1,4 +1,4 @@
-package broker
+package link
 
 import (
 	"cmp"
@@ -57,17 +57,18 @@ type ProbeOutcome struct {
 }
 
 // SendProbe sends a frame that is routed, sealed and checked like a dialog's first, and waits for its answer.
-func (b *Broker) SendProbe(ctx context.Context, path parley.Path, wait time.Duration) (ProbeOutcome, error) {
+// Initiator makes the endpoint that stands for the dialog, which is never stored.
+func (l *Links) SendProbe(
+	ctx context.Context, initiator func(*txn.Tx) (*dialog.Endpoint, error), wait time.Duration,
+) (ProbeOutcome, error) {
 	var e *dialog.Endpoint
 	var obstacle string
-	err := b.db.Update(ctx, func(t *txn.Tx) error {
-		_, unknown := t.Catalog.Service(path.From)
-		if err := cmp.Or(CheckPath(t, path), unknown, b.db.CheckRunning(ctx)); err != nil {
+	err := l.db.Update(ctx, func(t *txn.Tx) (err error) {
+		if e, err = initiator(t); err != nil {
 			return err
 		}
-		e = unstoredInitiator(t, path)
 		stored, err := loadProbe(t, e.Conversation)
-		if obstacle = b.obstacle(t, e); obstacle == "" && err == nil {
+		if obstacle = l.Obstacle(t, e); obstacle == "" && err == nil {
 			stored.Value = &pendingProbe{Identity: e.Link.Identity}
 		}
 		return err
@@ -76,9 +77,9 @@ func (b *Broker) SendProbe(ctx context.Context, path parley.Path, wait time.Dura
 		return ProbeOutcome{Obstacle: obstacle}, err
 	}
 	began := time.Now()
-	outcome, err := b.postProbe(ctx, e, wait)
+	outcome, err := l.postProbe(ctx, e, wait)
 	outcome.Address, outcome.Took = e.Link.Address, time.Since(began)
-	return outcome, txn.Unavailable(errors.Join(err, b.db.Update(context.WithoutCancel(ctx), func(t *txn.Tx) error {
+	return outcome, txn.Unavailable(errors.Join(err, l.db.Update(context.WithoutCancel(ctx), func(t *txn.Tx) error {
 		stored, err := loadProbe(t, e.Conversation)
 		if err == nil {
 			stored.Value = nil
@@ -87,15 +88,15 @@ func (b *Broker) SendProbe(ctx context.Context, path parley.Path, wait time.Dura
 	})))
 }
 
-func (b *Broker) postProbe(ctx context.Context, e *dialog.Endpoint, wait time.Duration) (ProbeOutcome, error) {
+func (l *Links) postProbe(ctx context.Context, e *dialog.Endpoint, wait time.Duration) (ProbeOutcome, error) {
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	frame := wire.Frame{Header: b.headerOf(e, b.db.Now()), Content: wire.Content{Probe: &wire.Probe{Contract: e.Contract}}}
-	if err := b.post(waiting, frame, e.Link); err != nil {
+	frame := wire.Frame{Header: l.HeaderOf(e, l.db.Now()), Content: wire.Content{Probe: &wire.Probe{Contract: e.Contract}}}
+	if err := l.post(waiting, frame, e.Link); err != nil {
 		return ProbeOutcome{SendError: err}, nil
 	}
 	for {
-		pending, err := txn.Fetch[pendingProbe](ctx, b.db, probeKey(e.Conversation))
+		pending, err := txn.Fetch[pendingProbe](ctx, l.db, probeKey(e.Conversation))
 		if pending == nil {
 			return ProbeOutcome{}, cmp.Or(err, errors.New("the probe's record is gone"))
 		}
@@ -107,23 +108,23 @@ func (b *Broker) postProbe(ctx context.Context, e *dialog.Endpoint, wait time.Du
 
 // arriveProbe checks a probe as it would a dialog's first frame, and stores nothing. The answer takes the return route, so
 // that the probe tests it. If that fails, the answer is returned to the caller with the failure in it.
-func (b *Broker) arriveProbe(ctx context.Context, frame wire.Frame, from trust.Origin) (*answer, error) {
-	var reply *answer
-	err := b.transact(ctx, func(t *tx) error {
-		if _, err := t.endpointFor(wire.Frame{Header: frame.Header}, from); err != nil {
+func (l *Links) arriveProbe(ctx context.Context, frame wire.Frame, from trust.Origin) (*Answer, error) {
+	var reply *Answer
+	err := l.db.Update(ctx, func(t *txn.Tx) error {
+		if err := CheckHeader(t, frame.Header, from); err != nil {
 			return err
 		}
 		if frame.Content.Answer {
-			return t.takeProbeAnswer(frame, from)
+			return takeProbeAnswer(t, frame, from)
 		}
 		service, err := t.Catalog.Accept(frame.Header.ToService, frame.Content.Probe.Contract)
 		if err == nil {
-			err = t.broker.trust.MayOpen(t.Tx, service.Name, from)
+			err = l.trust.MayOpen(t, service.Name, from)
 		}
-		reply = t.answerTo(frame, from, nil)
-		reply.frame.Content = wire.Content{Probe: frame.Content.Probe, Answer: true}
+		reply = l.AnswerTo(t, frame, from, nil)
+		reply.Frame.Content = wire.Content{Probe: frame.Content.Probe, Answer: true}
 		if cause, ok := errors.AsType[*parley.Error](err); ok && cause.Number != 0 {
-			reply.frame.Content.Signal.Error, err = new(dialog.BrokerError(cause.Number, cause.Message)), nil
+			reply.Frame.Content.Signal.Error, err = new(dialog.BrokerError(cause.Number, cause.Message)), nil
 		}
 		return cmp.Or(err, t.ConfirmCatalog())
 	})
@@ -135,17 +136,17 @@ func (b *Broker) arriveProbe(ctx context.Context, frame wire.Frame, from trust.O
 	if address := reply.link.Address; address == routing.Local && from.Local {
 		return reply, nil
 	} else if address != "" {
-		if err = b.post(ctx, reply.frame, reply.link); err == nil {
+		if err = l.post(ctx, reply.Frame, reply.link); err == nil {
 			return nil, nil
 		}
 		failure = dialog.BrokerError(errnum.Unreachable, "the return route fails: "+trust.ExplainSendFailure(address, err))
 	}
-	reply.frame.Content.Signal.Error = cmp.Or(reply.frame.Content.Signal.Error, &failure)
+	reply.Frame.Content.Signal.Error = cmp.Or(reply.Frame.Content.Signal.Error, &failure)
 	return reply, nil
 }
 
-func (t *tx) takeProbeAnswer(frame wire.Frame, from trust.Origin) error {
-	stored, err := loadProbe(t.Tx, frame.Header.Conversation)
+func takeProbeAnswer(t *txn.Tx, frame wire.Frame, from trust.Origin) error {
+	stored, err := loadProbe(t, frame.Header.Conversation)
 	if err != nil || stored.Value == nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package broker
+package link
 
 import (
 	"context"
@@ -18,35 +18,35 @@ import (
 // This file has the frames that belong to no dialog here: those in transit, and certificate renewals.
 
 // deliverTransit forwards a frame, and by route the answer that the next instance gives.
-func (b *Broker) deliverTransit(ctx context.Context, data []byte) error {
-	view, answer, _, err := b.takeTransit(ctx, data)
+func (l *Links) deliverTransit(ctx context.Context, data []byte) error {
+	view, answer, _, err := l.takeTransit(ctx, data)
 	if len(answer) > 0 {
-		_, _, failure := b.forward(view, answer)
-		b.reportLostAnswer(ctx, failure)
+		_, _, failure := l.forward(view, answer)
+		l.reportLostAnswer(ctx, failure)
 	}
 	return err
 }
 
 // exchangeTransit forwards a frame, and returns the answer for the hop that it came from.
-func (b *Broker) exchangeTransit(ctx context.Context, data []byte) ([]byte, error) {
-	view, answer, previousHop, err := b.takeTransit(ctx, data)
+func (l *Links) exchangeTransit(ctx context.Context, data []byte) ([]byte, error) {
+	view, answer, previousHop, err := l.takeTransit(ctx, data)
 	if len(answer) == 0 {
 		return nil, err
 	}
 	envelope, _, _, err := acceptTransit(view, answer)
 	if err != nil {
-		return nil, b.refuseAndRecord(ctx, parley.Event{Message: "an answer was not forwarded"}, err)
+		return nil, l.refuseAndRecord(ctx, parley.Event{Message: "an answer was not forwarded"}, err)
 	}
 	return view.HandOn(envelope, previousHop)
 }
 
-func (b *Broker) takeTransit(ctx context.Context, data []byte) (view trust.View, answer []byte, previousHop string, err error) {
-	if view, err = b.trust.View(ctx); err != nil {
+func (l *Links) takeTransit(ctx context.Context, data []byte) (view trust.View, answer []byte, previousHop string, err error) {
+	if view, err = l.trust.View(ctx); err != nil {
 		return view, nil, "", err
 	}
-	if answer, previousHop, err = b.forward(view, data); err != nil {
+	if answer, previousHop, err = l.forward(view, data); err != nil {
 		_, header, _ := wire.DecodeEnvelope(data) // classify has read it
-		err = b.refuseAndRecord(ctx, parley.Event{
+		err = l.refuseAndRecord(ctx, parley.Event{
 			FarService: refuse.Cut(header.FromService, 1024), ConversationID: header.Conversation.String(),
 			Message: fmt.Sprintf("a frame from %s to %s was not forwarded", refuse.Quote(header.FromService), refuse.Quote(header.ToService)),
 		}, err)
@@ -55,22 +55,22 @@ func (b *Broker) takeTransit(ctx context.Context, data []byte) (view trust.View,
 }
 
 // forward passes a frame on, unopened. It stores nothing and acknowledges nothing (RTE-9).
-func (b *Broker) forward(view trust.View, data []byte) (answer []byte, previousHop string, err error) {
+func (l *Links) forward(view trust.View, data []byte) (answer []byte, previousHop string, err error) {
 	envelope, header, previousHop, err := acceptTransit(view, data)
 	if err != nil {
 		return nil, "", err
 	}
 	choice, ok := routing.Choose(view.Catalog.Document.Routes, routing.Query{
-		Service: header.ToService, Broker: header.ToBroker, LocalBroker: b.ID(),
+		Service: header.ToService, Broker: header.ToBroker, LocalBroker: l.db.ID(),
 		Spread: binary.BigEndian.Uint32(header.Conversation[:]), Now: view.Now,
 	})
 	if !ok || choice.Address == routing.Local {
-		return nil, "", fmt.Errorf("forwarder %q has no route to service %s (%d)", b.db.Name(), refuse.Quote(header.ToService), errnum.NoRoute)
+		return nil, "", fmt.Errorf("forwarder %q has no route to service %s (%d)", l.db.Name(), refuse.Quote(header.ToService), errnum.NoRoute)
 	}
 	if data, err = view.HandOn(envelope, view.Catalog.PeerAt(choice.Address), choice.Address); err != nil {
 		return nil, "", err
 	}
-	if answer, err = b.config.Transport.Send(view.Ctx, b.parcelOf(wire.Frame{Header: header}, choice.Address, data)); err != nil {
+	if answer, err = l.config.Transport.Send(view.Ctx, l.parcelOf(wire.Frame{Header: header}, choice.Address, data)); err != nil {
 		return nil, "", errors.New(trust.ExplainSendFailure(choice.Address, err))
 	}
 	return answer, previousHop, nil
@@ -99,37 +99,37 @@ func acceptTransit(view trust.View, data []byte) (envelope wire.Envelope, header
 }
 
 // deliverRenewal takes a renewal, and sends its answer to the member's address.
-func (b *Broker) deliverRenewal(ctx context.Context, data []byte) error {
-	answer, address, err := b.takeRenewal(ctx, data)
+func (l *Links) deliverRenewal(ctx context.Context, data []byte) error {
+	answer, address, err := l.takeRenewal(ctx, data)
 	if len(answer) > 0 {
-		_, failure := b.trust.SendRenewal(ctx, address, answer)
-		b.reportLostAnswer(ctx, failure)
+		_, failure := l.trust.SendRenewal(ctx, address, answer)
+		l.reportLostAnswer(ctx, failure)
 	}
 	return err
 }
 
-func (b *Broker) takeRenewal(ctx context.Context, data []byte) (answer []byte, address string, err error) {
-	view, err := b.trust.View(ctx)
+func (l *Links) takeRenewal(ctx context.Context, data []byte) (answer []byte, address string, err error) {
+	view, err := l.trust.View(ctx)
 	if err != nil {
 		return nil, "", err
 	}
 	answer, address, err = view.TakeRenewal(data)
-	return answer, address, b.refuseAndRecord(ctx, parley.Event{Message: "a certificate renewal was refused"}, err)
+	return answer, address, l.refuseAndRecord(ctx, parley.Event{Message: "a certificate renewal was refused"}, err)
 }
 
 // reportLostAnswer only records the failure, since the sender will ask again.
-func (b *Broker) reportLostAnswer(ctx context.Context, failure error) {
-	_ = b.refuseAndRecord(ctx, parley.Event{Message: "an answer could not be passed on"}, failure)
+func (l *Links) reportLostAnswer(ctx context.Context, failure error) {
+	_ = l.refuseAndRecord(ctx, parley.Event{Message: "an answer could not be passed on"}, failure)
 }
 
 // refuseAndRecord records a failure and returns it as a refusal. The frame's sender retransmits, so the transport need not
 // keep it.
-func (b *Broker) refuseAndRecord(ctx context.Context, event parley.Event, err error) error {
+func (l *Links) refuseAndRecord(ctx context.Context, event parley.Event, err error) error {
 	if err == nil {
 		return nil
 	}
 	cause := refuse.MessageOf(err)
 	event.Kind, event.Message = parley.EventUndeliverable, event.Message+": "+cause
-	b.db.RecordRateLimited(ctx, event)
+	l.db.RecordRateLimited(ctx, event)
 	return refuse.Frame("%s", cause)
 }
