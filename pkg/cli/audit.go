@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
-	periods "github.com/parleymq/parley/pkg/internal/audit/period"
+	"github.com/parleymq/parley/pkg/internal/audit/period"
 )
 
 func auditCommand() *cobra.Command {
@@ -31,7 +31,7 @@ func auditInitCommand() *cobra.Command {
 		Example: `  parley audit init
   parley audit init --rotate-every 1h --keep-for 7y`,
 	}
-	rotate, keep, silence := period(audit.DefaultRotation), period(0), period(audit.DefaultSilence)
+	rotate, keep, silence := period.Period(audit.DefaultRotation), period.Period(0), period.Period(audit.DefaultSilence)
 	command.Flags().Var(&rotate, "rotate-every", "drain and end each dialog after this long; 0 for never")
 	command.Flags().Var(&keep, "keep-for", "delete rows this long after they were stored, such as 400d, 84mo or 7y; 0 keeps them for ever")
 	command.Flags().Var(&silence, "silent-after", "flag a source that has not been heard for this long")
@@ -55,10 +55,10 @@ func auditInitCommand() *cobra.Command {
 func printSettings(run invocation, settings audit.InitResult) error {
 	rotation, retention := "never rotate", "ever"
 	if settings.RotateEvery > 0 {
-		rotation = "rotate every " + period(settings.RotateEvery).String()
+		rotation = "rotate every " + period.Period(settings.RotateEvery).String()
 	}
 	if settings.KeepFor > 0 {
-		retention = period(settings.KeepFor).String()
+		retention = period.Period(settings.KeepFor).String()
 	}
 	result := map[string]any{
 		"rotate_every_seconds": settings.RotateEvery.Seconds(), "keep_for_seconds": settings.KeepFor.Seconds(),
@@ -70,7 +70,7 @@ func printSettings(run invocation, settings audit.InitResult) error {
 	if next := settings.Pending; next != nil {
 		result["pending_keep_for_seconds"], result["pending_at"], result["deletes"] = next.KeepFor.Seconds(), next.At, next.Rows
 		retention += fmt.Sprintf(". Keeping them for %v would delete %s, so it waits until %s; take it back with --keep-for %v, or add --now",
-			period(next.KeepFor), counted(next.Rows, "stored row"), next.At.Format(time.RFC3339), period(settings.KeepFor))
+			period.Period(next.KeepFor), counted(next.Rows, "stored row"), next.At.Format(time.RFC3339), period.Period(settings.KeepFor))
 	}
 	return run.result(result, "this instance is the audit master: dialogs %s, and rows are kept for %s", rotation, retention)
 }
@@ -93,8 +93,5 @@ func auditRotateCommand() *cobra.Command {
 		return run.result(map[string]int{"draining": drained}, "draining %s", counted(drained, "dialog"))
 	})
 }
-
-// period is a flag for a duration that may also be given in days, months or years.
-type period = periods.Period
 
 const day = 24 * time.Hour

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/parleymq/parley/pkg/internal/audit/period"
 	"github.com/parleymq/parley/pkg/internal/audit/postgres"
 )
 
@@ -32,7 +33,7 @@ While this is not running the changes wait in the outbox. A password can come fr
 	open := addShipperFlags(command)
 	require(command, "source")
 	var options postgres.Options
-	flags, keep := command.Flags(), period(day)
+	flags, keep := command.Flags(), period.Period(day)
 	tables := flags.StringArray("tables", nil,
 		"the `TABLES` to add, with commas between, named as in SQL; SCHEMA.* means all of a schema's, now and later")
 	exclude := flags.StringArray("exclude", nil, "keep these `COLUMNS`, each TABLE.COLUMN, out of the outbox and the audit from now on")

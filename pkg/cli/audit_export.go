@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/export"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/ports/awsconfig"
 	"github.com/parleymq/parley/pkg/internal/ports/folder"
 	"github.com/parleymq/parley/pkg/internal/ports/folder/localfolder"
@@ -56,7 +56,7 @@ parley audit verify --export checks the files without a master.`,
 
 // warnOfLosses says what the master itself lacks, which the files cannot all show.
 func warnOfLosses(ctx context.Context, run invocation) error {
-	warnings, err := audit.Warnings(ctx, run.client, audit.Query{})
+	warnings, err := reading.Warnings(ctx, run.client, reading.Query{})
 	for _, warning := range warnings {
 		run.warn("%s", warning)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/period"
 )
 
 func auditLagCommand() *cobra.Command {
@@ -18,7 +19,7 @@ func auditLagCommand() *cobra.Command {
 		Long:    "It reads no stored row. VERIFIED is when parley audit verify last found a source's rows whole.",
 		Example: "  parley audit lag\n  parley audit lag --silent-after 1h --check",
 	}
-	var silence period
+	var silence period.Period
 	command.Flags().Var(&silence, "silent-after", "flag a source that has not been heard for this long (default the master's setting)")
 	check := command.Flags().Bool("check", false, "exit with status 1 if any source is flagged")
 	return clientCommand(command, func(ctx context.Context, run invocation) error {
@@ -27,7 +28,7 @@ func auditLagCommand() *cobra.Command {
 			return err
 		}
 		if !command.Flags().Changed("silent-after") {
-			silence = period(settings.Silence())
+			silence = period.Period(settings.Silence())
 		}
 		statuses, err := audit.Lag(ctx, run.client, time.Now().Add(-time.Duration(silence)))
 		if err != nil {

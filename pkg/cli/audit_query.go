@@ -16,6 +16,7 @@ import (
 
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/image"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/auditcsv"
 	"github.com/parleymq/parley/pkg/internal/ports/clock"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
@@ -31,7 +32,7 @@ const (
 var auditFormats = []string{"table", "jsonl", "csv"}
 
 type auditQueryFlags struct {
-	audit.Query
+	reading.Query
 	ops, where           []string
 	since, until, format string
 	follow               bool
@@ -64,7 +65,7 @@ func auditQueryCommand() *cobra.Command {
 	flags.StringVar(&f.format, "format", "", "table (the default), jsonl or csv")
 	flags.BoolVarP(&f.follow, "follow", "f", false, "go on printing changes as they are stored")
 	flags.IntVar(&f.limit, "limit", 0, "the most rows to print (default all)")
-	flags.Int64Var(&f.LargestRow, "largest-row", audit.DefaultLargestRow, "leave out the images of a change that has more `BYTES`")
+	flags.Int64Var(&f.LargestRow, "largest-row", reading.DefaultLargestRow, "leave out the images of a change that has more `BYTES`")
 	return clientCommand(command, func(ctx context.Context, run invocation) error {
 		if err := f.settle(run.json); err != nil {
 			return err
@@ -111,7 +112,7 @@ func (f *auditQueryFlags) settle(asJSON bool) error {
 
 func printAudit(ctx context.Context, run invocation, f *auditQueryFlags) error {
 	buffered := bufio.NewWriterSize(run.stdout, 64<<10)
-	reader, printed := audit.NewReader(run.client, f.Query), 0
+	reader, printed := reading.NewReader(run.client, f.Query), 0
 	rows := func(yield func(audit.Row, error) bool) {
 		for row, err := range reader.Rows(ctx) {
 			if err == nil {
@@ -140,7 +141,7 @@ func printAudit(ctx context.Context, run invocation, f *auditQueryFlags) error {
 		}
 		if err == nil && !answered && printed == 0 {
 			var reasons []string
-			reasons, err = audit.WhyEmpty(ctx, run.client, f.Query)
+			reasons, err = reading.WhyEmpty(ctx, run.client, f.Query)
 			warnAll(run, reasons)
 		}
 		if answered && (errors.Is(err, parley.ErrUnavailable) || errors.Is(err, parley.ErrBusy)) && ctx.Err() == nil {
@@ -157,14 +158,14 @@ func printAudit(ctx context.Context, run invocation, f *auditQueryFlags) error {
 }
 
 // auditWarner returns a function that prints each of a query's warnings once. It looks at most once in auditWarnEvery.
-func auditWarner(run invocation, query audit.Query) func(context.Context) error {
+func auditWarner(run invocation, query reading.Query) func(context.Context) error {
 	var lookedAt time.Time
 	warned := map[string]bool{}
 	return func(ctx context.Context) error {
 		if time.Since(lookedAt) < auditWarnEvery {
 			return nil
 		}
-		warnings, err := audit.Warnings(ctx, run.client, query)
+		warnings, err := reading.Warnings(ctx, run.client, query)
 		for _, warning := range warnings {
 			if !warned[warning] {
 				warned[warning] = true

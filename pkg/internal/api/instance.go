@@ -6,6 +6,7 @@ import (
 
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/broker"
 	"github.com/parleymq/parley/pkg/internal/broker/inspect"
 	"github.com/parleymq/parley/pkg/internal/broker/inspect/advice"
@@ -46,13 +47,13 @@ func (i Instance) auditDigest(ctx context.Context, _ struct{}) (proof.Digest, er
 	return audit.MakeDigest(ctx, i)
 }
 
-func (i Instance) auditChanges(ctx context.Context, search audit.Search) (audit.Page, error) {
+func (i Instance) auditChanges(ctx context.Context, search reading.Search) (reading.Page, error) {
 	query, err := search.Query()
 	if err != nil {
-		return audit.Page{}, err
+		return reading.Page{}, err
 	}
 	if search.Ordinal > 0 {
 		query.LargestRow = largestAuditRow
 	}
-	return audit.ReadPage(ctx, i, query, search.Page, search.Limit)
+	return reading.ReadPage(ctx, i, query, search.Page, search.Limit)
 }

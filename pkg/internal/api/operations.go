@@ -6,7 +6,7 @@ import (
 	"net/http"
 
 	"github.com/parleymq/parley/pkg/internal/api/metrics"
-	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 )
 
 // operatorRoutes are the calls that tell what is wrong, and mend it.
@@ -17,7 +17,7 @@ func operatorRoutes(b Instance) []Route {
 		Get("/v1/trace", b.Trace, "handle", "queue", "group", "service", "kind", "since", "limit", "page"),
 		Get("/v1/caller", b.caller),
 		Get("/v1/audit/digest", b.auditDigest),
-		Get("/v1/audit/changes", b.auditChanges, audit.SearchParameters...),
+		Get("/v1/audit/changes", b.auditChanges, reading.SearchParameters...),
 		Post("/v1/trace", b.SetTrace),
 		Post("/v1/end-dialogs", b.EndDialogs),
 		Post("/v1/recover", b.Recover),

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -23,7 +24,7 @@ const (
 // A master also does so by itself, for each source that it hears from.
 func Adopt(ctx context.Context, client *parley.Client) (int, error) {
 	heads, err := listSources(ctx, client, "", "")
-	if heads = slices.DeleteFunc(heads, func(head Item[source]) bool { return head.Value.chained() }); len(heads) == 0 {
+	if heads = slices.DeleteFunc(heads, func(head items.Item[source]) bool { return head.Value.chained() }); len(heads) == 0 {
 		return 0, err
 	}
 	by, err := callerOf(ctx, client)
@@ -41,7 +42,7 @@ func Adopt(ctx context.Context, client *parley.Client) (int, error) {
 }
 
 // adoptStep returns the writes that take a source's next rows into its chain.
-func adoptStep(ctx context.Context, tables Tables, head Item[source], now time.Time) ([]parley.Op, error) {
+func adoptStep(ctx context.Context, tables items.Tables, head items.Item[source], now time.Time) ([]parley.Op, error) {
 	if head.Value.Chain.Link == "" {
 		head.Value.AdoptTo = head.Value.Changes
 		if found, err := findChainEnd(ctx, tables, &head); found || err != nil {
@@ -67,7 +68,7 @@ func adoptStep(ctx context.Context, tables Tables, head Item[source], now time.T
 }
 
 // findChainEnd puts back a head's place in its chain, which a build of the first release drops when it rewrites the head.
-func findChainEnd(ctx context.Context, tables Tables, head *Item[source]) (found bool, err error) {
+func findChainEnd(ctx context.Context, tables items.Tables, head *items.Item[source]) (found bool, err error) {
 	for item, err := range linksAfter(ctx, tables, head.ID, head.Value.Chain) {
 		if err != nil {
 			return false, err
@@ -78,8 +79,8 @@ func findChainEnd(ctx context.Context, tables Tables, head *Item[source]) (found
 }
 
 type adoption struct {
-	tables  Tables
-	head    Item[source]
+	tables  items.Tables
+	head    items.Item[source]
 	link    linkBuilder
 	hasher  rowHasher
 	ledgers map[string]*ledger

@@ -7,6 +7,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -16,12 +17,12 @@ const chunkBytes = 240 << 10
 
 // sourceFiling is what one commit adds to one source.
 type sourceFiling struct {
-	tables  Tables
-	head    Item[source]
+	tables  items.Tables
+	head    items.Item[source]
 	ledgers map[Stream]*ledger
 	series  map[string]*seriesFiling
-	uploads map[string]*Item[upload]
-	pieces  map[Key][]byte
+	uploads map[string]*items.Item[upload]
+	pieces  map[items.Key][]byte
 	link    linkBuilder
 	hasher  rowHasher
 	// asked is set if a message wants a receipt.
@@ -29,14 +30,14 @@ type sourceFiling struct {
 }
 
 // openSource reads a source's head, which starts as owner if there is none.
-func openSource(ctx context.Context, tables Tables, key Key, owner source) (*sourceFiling, error) {
+func openSource(ctx context.Context, tables items.Tables, key items.Key, owner source) (*sourceFiling, error) {
 	head, err := sourceItems.Get(ctx, tables, key)
 	if head.Revision == 0 {
 		head.Value = owner
 	}
 	return &sourceFiling{
 		tables: tables, head: head, ledgers: map[Stream]*ledger{}, series: map[string]*seriesFiling{},
-		uploads: map[string]*Item[upload]{}, pieces: map[Key][]byte{},
+		uploads: map[string]*items.Item[upload]{}, pieces: map[items.Key][]byte{},
 	}, err
 }
 
@@ -51,7 +52,7 @@ func (s *sourceFiling) ledgerOf(ctx context.Context, stream Stream) (_ *ledger, 
 func (s *sourceFiling) append(ctx context.Context, e entry, pieces proof.Hash) error {
 	table := s.series[e.Table]
 	if table == nil {
-		item, err := seriesItems.Get(ctx, s.tables, Key{Part: tablesPart + s.head.ID, ID: idOf(s.head.ID, e.Table)})
+		item, err := seriesItems.Get(ctx, s.tables, items.Key{Part: tablesPart + s.head.ID, ID: idOf(s.head.ID, e.Table)})
 		if err != nil {
 			return err
 		}
@@ -78,7 +79,7 @@ func (s *sourceFiling) writes() []parley.Op {
 		index.Chunks = append(index.Chunks, table.indexes...)
 	}
 	if len(index.Chunks) > 0 && s.head.Key != journalKey {
-		ops = append(ops, indexItems.Set(Key{Part: indexPart + s.head.ID, ID: Sortable(s.head.Value.Changes)}, pack(index)))
+		ops = append(ops, indexItems.Set(items.Key{Part: indexPart + s.head.ID, ID: Sortable(s.head.Value.Changes)}, items.Pack(index)))
 	}
 	if s.link.rows() > 0 {
 		ops = append(ops, s.link.finish(&s.head, s.head.Value.Changes, s.head.Value.LastHeard))
@@ -91,14 +92,14 @@ func (s *sourceFiling) writes() []parley.Op {
 		ops = append(ops, uploadItems.Put(item))
 	}
 	for key, piece := range s.pieces {
-		ops = append(ops, pieceItems.Set(key, pack(piece)))
+		ops = append(ops, pieceItems.Set(key, items.Pack(piece)))
 	}
 	return ops
 }
 
 // seriesFiling cuts the rows that one commit adds to a series into chunks.
 type seriesFiling struct {
-	item    Item[series]
+	item    items.Item[series]
 	changed bool
 	closed  []parley.Op
 	indexes []chunkIndex
@@ -127,8 +128,8 @@ func (s *seriesFiling) closeChunk() {
 	s.widen(&s.item.Value.Ahead, s.open.Latest-s.highWater)
 	id := Sortable(s.highWater) + "-" + Sortable(s.open.First)
 	s.indexes = append(s.indexes, indexChunk(id, s.entries))
-	s.open.Entries, s.entries, s.bytes = pack(s.entries), s.entries[:0], 0
-	s.closed, s.firstID = append(s.closed, chunkItems.Add(Key{Part: changesPart + s.item.ID, ID: id}, s.open)), cmp.Or(s.firstID, id)
+	s.open.Entries, s.entries, s.bytes = items.Pack(s.entries), s.entries[:0], 0
+	s.closed, s.firstID = append(s.closed, chunkItems.Add(items.Key{Part: changesPart + s.item.ID, ID: id}, s.open)), cmp.Or(s.firstID, id)
 }
 
 // widen rounds up to a power of two, so that the series' item is seldom rewritten.

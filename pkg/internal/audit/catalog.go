@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/rules/catalog"
 	"github.com/parleymq/parley/pkg/internal/rules/routing"
 	"github.com/parleymq/parley/pkg/parley"
@@ -55,7 +56,7 @@ func isPublic(party string) bool { return party == catalog.Public }
 // prepareChild needs the admin right only the first time, and to set the master's address.
 func prepareChild(ctx context.Context, client *parley.Client, options ShipperOptions) error {
 	master := options.Master
-	_, err := client.Items(ctx, parley.Filter{Table: ShippedTable, Key: string(encode(settingsKey))})
+	_, err := client.Items(ctx, parley.Filter{Table: ShippedTable, Key: string(items.Encode(settingsKey))})
 	if err == nil && master == "" || err != nil && !errors.Is(err, parley.ErrNotFound) {
 		return err
 	}
@@ -71,7 +72,7 @@ func prepareChild(ctx context.Context, client *parley.Client, options ShipperOpt
 	if master != "" && options.Unencrypted {
 		document.Transport = openTransport(current)
 	}
-	_, err = client.ApplyCatalog(ctx, encode(document), parley.ApplyOptions{})
+	_, err = client.ApplyCatalog(ctx, items.Encode(document), parley.ApplyOptions{})
 	return err
 }
 

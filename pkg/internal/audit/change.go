@@ -34,6 +34,12 @@ const (
 // Ops lists the operations.
 var Ops = []Op{Insert, Update, Delete, Truncate, Snapshot, BeginSnapshot, Gap, DDL}
 
+// Empties reports whether a table has no rows after the operation.
+func (o Op) Empties() bool { return o == Truncate || o == BeginSnapshot }
+
+// IsNote reports whether the operation is about a table or its capture, and not about rows.
+func (o Op) IsNote() bool { return o == Gap || o == DDL }
+
 const (
 	nameBytes = 512
 	// InlineBytes is the most that a change's documents hold before they are sent and stored in pieces.

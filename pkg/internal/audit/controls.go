@@ -9,6 +9,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -39,8 +40,8 @@ type acknowledged struct {
 	Silence  int64            `json:"silence,omitempty"`
 }
 
-func readControl(ctx context.Context, tables Tables, sourceID string) (Item[control], error) {
-	return controlItems.Get(ctx, tables, Key{Part: controlsPart, ID: sourceID})
+func readControl(ctx context.Context, tables items.Tables, sourceID string) (items.Item[control], error) {
+	return controlItems.Get(ctx, tables, items.Key{Part: controlsPart, ID: sourceID})
 }
 
 // Decision is an operator's word on one source: ActionAcknowledge, ActionRetire, ActionHold or ActionRelease.
@@ -72,12 +73,12 @@ func Decide(ctx context.Context, client *parley.Client, decision Decision) ([]Re
 	return records, err
 }
 
-func findSource(ctx context.Context, tables Tables, sender, name string) ([]Item[source], error) {
+func findSource(ctx context.Context, tables items.Tables, sender, name string) ([]items.Item[source], error) {
 	all, err := listSources(ctx, tables, sender, "")
 	if err != nil {
 		return nil, err
 	}
-	var found []Item[source]
+	var found []items.Item[source]
 	var names, senders []string
 	for _, head := range all {
 		if names = append(names, head.Value.Name); head.Value.Name == name {
@@ -102,7 +103,7 @@ func fromSender(sender string) string {
 	return " from " + refuse.Quote(sender)
 }
 
-func decide(ctx context.Context, tables Tables, head Item[source], record *Record) ([]parley.Op, error) {
+func decide(ctx context.Context, tables items.Tables, head items.Item[source], record *Record) ([]parley.Op, error) {
 	item, err := readControl(ctx, tables, head.ID)
 	if err != nil {
 		return nil, err
@@ -128,7 +129,7 @@ func decide(ctx context.Context, tables Tables, head Item[source], record *Recor
 }
 
 // acknowledge covers exactly the troubles that it describes, so that one which comes up meanwhile is still shown.
-func acknowledge(ctx context.Context, tables Tables, head Item[source], c *control, now time.Time) (string, error) {
+func acknowledge(ctx context.Context, tables items.Tables, head items.Item[source], c *control, now time.Time) (string, error) {
 	settings, err := ReadSettings(ctx, tables)
 	if err != nil {
 		return "", err

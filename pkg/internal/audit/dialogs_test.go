@@ -8,6 +8,7 @@ import (
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -31,7 +32,7 @@ func TestTheMasterEndsDialogsAtItsInterval(t *testing.T) {
 		site.Pass(2 * time.Minute)
 		expectNoDialogs(t, site)
 	}
-	expectPositions(t, site.Rows(audit.Query{}), 1, 3)
+	expectPositions(t, site.Rows(reading.Query{}), 1, 3)
 }
 
 func TestRotationUnderLoadLosesAndReordersNothing(t *testing.T) {
@@ -67,7 +68,7 @@ func TestRotationUnderLoadLosesAndReordersNothing(t *testing.T) {
 		if t.Logf("seed %d: %d rotations", seed, rotated); rotated == 0 {
 			t.Fatal("no dialog was rotated")
 		}
-		expectPositions(t, site.Rows(audit.Query{}), 1, int64(last))
+		expectPositions(t, site.Rows(reading.Query{}), 1, int64(last))
 		expectNoDialogs(t, site)
 	}
 }
@@ -86,7 +87,7 @@ func TestAFailedDialogIsReplacedWithNoShipperRunning(t *testing.T) {
 			request.Handle = openDialogs(t, site.Master)[0].Handle
 			site.Master.Finish(request)
 			site.Pass(time.Minute)
-			expectPositions(t, site.Rows(audit.Query{}), 1, 9)
+			expectPositions(t, site.Rows(reading.Query{}), 1, 9)
 			Equal(t, len(openDialogs(t, site.Child)), 1)
 		})
 	}
@@ -103,7 +104,7 @@ func TestAShipperReplacesAFailedDialogItself(t *testing.T) {
 	site.Settle()
 	Equal(t, Must(shipper.Obstacle(AsAdmin(t)))(t), "stop")
 	ship(t, shipper, numbered(8, 9))
-	expectPositions(t, site.Rows(audit.Query{}), 1, 9)
+	expectPositions(t, site.Rows(reading.Query{}), 1, 9)
 }
 
 func TestAMasterThatRejectsAChildIsTriedSlowlyAndLosesNothing(t *testing.T) {
@@ -120,7 +121,7 @@ func TestAMasterThatRejectsAChildIsTriedSlowlyAndLosesNothing(t *testing.T) {
 	}
 	Must(audit.InitMaster(AsAdmin(t), site.Master.Client, audit.MasterOptions{Unencrypted: []string{AddressOf("*")}}))(t)
 	site.Pass(6 * time.Minute)
-	expectPositions(t, site.Rows(audit.Query{}), 1, 5)
+	expectPositions(t, site.Rows(reading.Query{}), 1, 5)
 }
 
 func TestAnErrorDoesNotCostTheMessagesThatItOvertakes(t *testing.T) {
@@ -139,7 +140,7 @@ func TestAnErrorDoesNotCostTheMessagesThatItOvertakes(t *testing.T) {
 	site.Settle()
 	Equal(t, List(t, site.Master.Messages, parley.Filter{Queue: "parley_audit"})[0].Kind, parley.KindError)
 	site.Pass(time.Minute)
-	expectPositions(t, site.Rows(audit.Query{}), 1, 10)
+	expectPositions(t, site.Rows(reading.Query{}), 1, 10)
 	Equal(t, len(openDialogs(t, site.Master)), 1)
 }
 
@@ -157,5 +158,5 @@ func TestARestoredMasterShowsItsGap(t *testing.T) {
 	site.Pass(time.Minute)
 	Equal(t, site.Lag()[0].Missing, []audit.Missing{{Stream: "stream", Span: audit.Span{From: 6, To: 9}}})
 	ship(t, shipper, numbered(1, 12))
-	expectPositions(t, site.Rows(audit.Query{}), 1, 5, 10, 12, 6, 9)
+	expectPositions(t, site.Rows(reading.Query{}), 1, 5, 10, 12, 6, 9)
 }

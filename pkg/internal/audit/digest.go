@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
 	"github.com/parleymq/parley/pkg/parley"
@@ -31,13 +32,13 @@ func MakeDigest(ctx context.Context, master Host) (proof.Digest, error) {
 				"source %q has rows that are not in the proof yet; %s", head.Value.Name, adoptAdvice)
 		}
 	}
-	heads = slices.DeleteFunc(append(heads, own), func(head Item[source]) bool { return head.Value.Changes == 0 })
+	heads = slices.DeleteFunc(append(heads, own), func(head items.Item[source]) bool { return head.Value.Changes == 0 })
 	return signHeads(ctx, master, heads...)
 }
 
 const adoptAdvice = "an admin takes them in with parley audit init"
 
-func signHeads(ctx context.Context, master Host, heads ...Item[source]) (proof.Digest, error) {
+func signHeads(ctx context.Context, master Host, heads ...items.Item[source]) (proof.Digest, error) {
 	digest := proof.Digest{
 		Format: proof.Format, Master: master.Name(), Time: master.Now().Truncate(time.Microsecond), Heads: []proof.SourceHead{},
 	}
@@ -49,18 +50,18 @@ func signHeads(ctx context.Context, master Host, heads ...Item[source]) (proof.D
 	return digest, err
 }
 
-func sourceHeadOf(head Item[source]) proof.SourceHead {
+func sourceHeadOf(head items.Item[source]) proof.SourceHead {
 	return proof.SourceHead{
 		Sender: head.Value.Sender, Unverified: head.Value.Unverified, Source: head.Value.Name,
 		Journal: head.Key == journalKey, Head: chainOf(head),
 	}
 }
 
-func keyOf(head proof.SourceHead) Key {
+func keyOf(head proof.SourceHead) items.Key {
 	if head.Journal {
 		return journalKey
 	}
-	return Key{Part: sourcesPart, ID: source{Sender: head.Sender, Unverified: head.Unverified, Name: head.Source}.id()}
+	return items.Key{Part: sourcesPart, ID: source{Sender: head.Sender, Unverified: head.Unverified, Name: head.Source}.id()}
 }
 
 // ReadDigests reads one digest, or several that follow one another, and checks their signatures.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
 	"github.com/parleymq/parley/pkg/parley"
@@ -20,7 +21,7 @@ const (
 
 // filing collects the table writes that store a batch's messages in one commit.
 type filing struct {
-	tables  Tables
+	tables  items.Tables
 	now     time.Time
 	load    load
 	rows    int
@@ -30,7 +31,7 @@ type filing struct {
 	hasPieces bool
 }
 
-func newFiling(tables Tables, now time.Time) *filing {
+func newFiling(tables items.Tables, now time.Time) *filing {
 	return &filing{tables: tables, now: now, sources: map[string]*sourceFiling{}}
 }
 
@@ -52,7 +53,7 @@ func (f *filing) file(ctx context.Context, message parley.Received) (bool, error
 	s := f.sources[owner.id()]
 	if s == nil {
 		var err error
-		if s, err = openSource(ctx, f.tables, Key{Part: sourcesPart, ID: owner.id()}, owner); err != nil {
+		if s, err = openSource(ctx, f.tables, items.Key{Part: sourcesPart, ID: owner.id()}, owner); err != nil {
 			return false, err
 		}
 	}
@@ -90,7 +91,7 @@ func (f *filing) makeRoom(sourceID string, p shipment, rejected bool) bool {
 func (f *filing) reject(head *source, message parley.Received, cause error) {
 	head.noteRejection(cause)
 	body := message.Body()
-	f.ops = append(f.ops, rejectedItems.Add(Key{Part: rejectedPart, ID: Sortable(message.EnqueuedAt.UnixMicro()) + "-" + message.ID},
+	f.ops = append(f.ops, rejectedItems.Add(items.Key{Part: rejectedPart, ID: Sortable(message.EnqueuedAt.UnixMicro()) + "-" + message.ID},
 		rejection{Sender: head.Sender, Time: message.EnqueuedAt, Reason: head.Problem, Body: body[:min(len(body), pieceBytes)]}))
 }
 
@@ -154,7 +155,7 @@ func (s *sourceFiling) fileChange(ctx context.Context, stream Stream, change Cha
 	var pieces proof.Hash
 	revision, err := l.revisionOf(ctx, s.tables, change.Position, change.Fingerprint)
 	if err == nil && revision == 0 && change.Large != nil {
-		var uploaded Item[upload]
+		var uploaded items.Item[upload]
 		if uploaded, err = uploadItems.Get(ctx, s.tables, uploadKey(s.head.ID, e.piecesPart(s.head.ID))); err == nil {
 			pieces, err = sumPieces(ctx, s.tables, s.head.ID, &e, uploaded.Value.Sum)
 		}

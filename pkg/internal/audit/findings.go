@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/period"
 	"github.com/parleymq/parley/pkg/internal/kit/plural"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
@@ -18,7 +19,7 @@ const shownFindings = 50
 
 // Findings are what a master's status must show of its audit. The status has the master's time and the queues that its caller may see;
 // without the audit's queue there are none.
-func Findings(ctx context.Context, tables Tables, status parley.Status) []parley.Finding {
+func Findings(ctx context.Context, tables items.Tables, status parley.Status) []parley.Finding {
 	if !slices.ContainsFunc(status.Queues, func(queue parley.Queue) bool { return queue.Name == masterQueue }) {
 		return nil
 	}
@@ -46,7 +47,7 @@ var fixes = map[string]string{
 	"DAMAGED":  "ship again with --reship or restore a backup, and run parley audit verify; if it stays, run parley audit acknowledge",
 }
 
-func findingsAt(ctx context.Context, tables Tables, now time.Time) ([]parley.Finding, error) {
+func findingsAt(ctx context.Context, tables items.Tables, now time.Time) ([]parley.Finding, error) {
 	settings, err := ReadSettings(ctx, tables)
 	if err != nil {
 		return nil, err
@@ -81,7 +82,7 @@ func findingsAt(ctx context.Context, tables Tables, now time.Time) ([]parley.Fin
 	return findings, err
 }
 
-func retentionFindings(ctx context.Context, tables Tables, settings Settings) ([]parley.Finding, error) {
+func retentionFindings(ctx context.Context, tables items.Tables, settings Settings) ([]parley.Finding, error) {
 	var findings []parley.Finding
 	if next := settings.Pending; next != nil {
 		findings = append(findings, parley.Finding{

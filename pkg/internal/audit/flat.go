@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
 )
 
@@ -76,7 +77,7 @@ func (s *storedRow) flatten(owner proof.SourceHead) FlatRow {
 		Transaction: c.Transaction, Key: string(document(c.Key)), Stream: s.Stream, Position: c.Position,
 	}
 	if c.Context != (Context{}) {
-		row.Context = string(encode(c.Context))
+		row.Context = string(items.Encode(c.Context))
 	}
 	if c.Large != nil {
 		c.Before, c.After, c.Origin = s.large[0], s.large[1], s.large[2]
@@ -92,7 +93,7 @@ func (s *storedRow) flatten(owner proof.SourceHead) FlatRow {
 			rest.Stored[i] = append([]byte{}, text...)
 		}
 	}
-	row.Proof = string(encode(rest))
+	row.Proof = string(items.Encode(rest))
 	return row
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
 )
 
@@ -30,8 +31,8 @@ type ChainLink struct {
 }
 
 // linksUpTo yields the links from a place to a head, and ends in ErrChainBroken if they do not lead there.
-func linksUpTo(ctx context.Context, tables Tables, from ChainPlace, to proof.SourceHead) iter.Seq2[Item[link], error] {
-	return func(yield func(Item[link], error) bool) {
+func linksUpTo(ctx context.Context, tables items.Tables, from ChainPlace, to proof.SourceHead) iter.Seq2[items.Item[link], error] {
+	return func(yield func(items.Item[link], error) bool) {
 		at := from.Head
 		if at == to.Head {
 			return
@@ -49,14 +50,14 @@ func linksUpTo(ctx context.Context, tables Tables, from ChainPlace, to proof.Sou
 				return
 			}
 		}
-		yield(Item[link]{}, fmt.Errorf("%w after row %d", ErrChainBroken, at.Count))
+		yield(items.Item[link]{}, fmt.Errorf("%w after row %d", ErrChainBroken, at.Count))
 	}
 }
 
 // ChainHas reports whether a source's chain still passes through a place, and from there through a head that was signed earlier.
-func ChainHas(ctx context.Context, tables Tables, place ChainPlace, signed proof.SourceHead) (bool, error) {
+func ChainHas(ctx context.Context, tables items.Tables, place ChainPlace, signed proof.SourceHead) (bool, error) {
 	if place.Link != "" {
-		item, err := linkItems.Get(ctx, tables, Key{Part: linksPart + keyOf(signed).ID, ID: place.Link})
+		item, err := linkItems.Get(ctx, tables, items.Key{Part: linksPart + keyOf(signed).ID, ID: place.Link})
 		if err != nil || item.Value.head() != place.Head {
 			return false, err
 		}
@@ -73,7 +74,7 @@ func ChainHas(ctx context.Context, tables Tables, place ChainPlace, signed proof
 
 // FollowChain yields a source's links from a place up to a signed head. No row is yielded before it has been held to its link.
 // It stops after an error.
-func FollowChain(ctx context.Context, tables Tables, from ChainPlace, to proof.SourceHead) iter.Seq2[ChainLink, error] {
+func FollowChain(ctx context.Context, tables items.Tables, from ChainPlace, to proof.SourceHead) iter.Seq2[ChainLink, error] {
 	return func(yield func(ChainLink, error) bool) {
 		f := &follower{tables: tables, owner: to, id: keyOf(to).ID, after: from.Count, stop: func() {}}
 		defer func() { f.stop() }()
@@ -92,7 +93,7 @@ func FollowChain(ctx context.Context, tables Tables, from ChainPlace, to proof.S
 
 // follower reads one source's rows a link at a time.
 type follower struct {
-	tables     Tables
+	tables     items.Tables
 	owner      proof.SourceHead
 	id         string
 	after, cut int64
@@ -104,7 +105,7 @@ type follower struct {
 	waiting *entry
 }
 
-func (f *follower) read(ctx context.Context, item Item[link]) (ChainLink, error) {
+func (f *follower) read(ctx context.Context, item items.Item[link]) (ChainLink, error) {
 	l := item.Value
 	result := ChainLink{Step: l.Step, End: ChainPlace{l.head(), item.ID}, Rows: f.flatten(ctx, nil)}
 	// Retention may have moved its cut meanwhile, and DynamoDB can show half a commit. Damage shows in a new scan too.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -17,7 +18,7 @@ const (
 
 // Host is the instance that the audit runs in.
 type Host interface {
-	Tables
+	items.Tables
 	Name() string
 	Now() time.Time
 	// SignStatement signs with the key of the instance's authority, and returns its certificate in PEM.
@@ -74,7 +75,7 @@ func store(ctx context.Context, instance Host, batch parley.Batch) (parley.Commi
 }
 
 // dialogOps returns the ops that end or rotate the master's side of a dialog, if the message calls for any.
-func dialogOps(ctx context.Context, instance Tables, batch parley.Batch, message parley.Received) ([]parley.Op, error) {
+func dialogOps(ctx context.Context, instance items.Tables, batch parley.Batch, message parley.Received) ([]parley.Op, error) {
 	failed, isEndTimer := strings.CutPrefix(message.Timer, endTimer)
 	switch {
 	case message.Kind == parley.KindEnd:
@@ -104,7 +105,7 @@ func dialogOps(ctx context.Context, instance Tables, batch parley.Batch, message
 
 // endOnceRead ends a failed dialog after its last message. The error overtakes messages that the child
 // has seen acknowledged and will not send again, and ending at once would drop them.
-func endOnceRead(ctx context.Context, instance Tables, handle string) ([]parley.Op, error) {
+func endOnceRead(ctx context.Context, instance items.Tables, handle string) ([]parley.Op, error) {
 	for waiting, err := range parley.All(ctx, instance.Messages, parley.Filter{Handle: handle, Limit: 3}) {
 		if err != nil {
 			return nil, err
@@ -117,7 +118,7 @@ func endOnceRead(ctx context.Context, instance Tables, handle string) ([]parley.
 }
 
 // findDialog returns the zero value for one that is gone.
-func findDialog(ctx context.Context, instance Tables, handle string) (parley.Dialog, error) {
+func findDialog(ctx context.Context, instance items.Tables, handle string) (parley.Dialog, error) {
 	found, err := instance.Dialogs(ctx, parley.Filter{Handle: handle})
 	return append(found.Items, parley.Dialog{})[0], err
 }

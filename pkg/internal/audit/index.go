@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/parleymq/parley/pkg/internal/audit/image"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -101,7 +102,9 @@ func (x *commitIndex) leadsTo(row scanned) bool {
 
 // indexesAfter lists a source's indexes that end after an ordinal, each cut to start where the last one ended.
 // It passes over one that cannot be unpacked, whose ordinals then have none.
-func indexesAfter(ctx context.Context, tables Tables, sourceID string, after int64, bounds parley.Filter) iter.Seq2[*commitIndex, error] {
+func indexesAfter(
+	ctx context.Context, tables items.Tables, sourceID string, after int64, bounds parley.Filter,
+) iter.Seq2[*commitIndex, error] {
 	return func(yield func(*commitIndex, error) bool) {
 		bounds.From, bounds.Limit = Sortable(after+1), 1000
 		for item, err := range indexItems.List(ctx, tables, indexPart+sourceID, bounds) {
@@ -111,7 +114,7 @@ func indexesAfter(ctx context.Context, tables Tables, sourceID string, after int
 			}
 			var index commitIndex
 			last, _ := strconv.ParseInt(item.ID, 10, 64) // 0 for what is no number
-			if last <= after || item.ID != Sortable(last) || unpack("an index", item.Value, &index) != nil {
+			if last <= after || item.ID != Sortable(last) || items.Unpack("an index", item.Value, &index) != nil {
 				continue
 			}
 			index.After, index.last, after = min(max(index.After, after), last), last, last
@@ -147,7 +150,7 @@ func (s *sweep) sweepIndexes(ctx context.Context, cut int64) (clean bool, err er
 	}
 	for item, err := range indexItems.List(ctx, s.tables, indexPart+s.Source, parley.Filter{To: Sortable(cut + 1), Limit: commitItems}) {
 		if err != nil {
-			return errors.Is(err, errDamaged), skipDamagedItem(err)
+			return errors.Is(err, items.ErrDamaged), skipDamagedItem(err)
 		}
 		if len(s.ops) >= commitItems {
 			return false, nil

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -14,21 +15,21 @@ const chunksPerRead = 200
 
 // indexSearch reads those chunks between two ordinals that the indexes do not rule out.
 type indexSearch struct {
-	*selection
+	*Selection
 	yield func(scanned, error) bool
 	// The ordinals up to done have been read. Those from there up to gathered are in the ranges of ids in wanted, by table.
 	done, gathered int64
 	wanted         map[string]parley.Filter
 	chunks         int
-	byTable        map[string]Item[series]
+	byTable        map[string]items.Item[series]
 	refilled       []Span
 }
 
-func (s *selection) searchSpan(ctx context.Context, after, last int64, yield func(scanned, error) bool) {
+func (s *Selection) searchSpan(ctx context.Context, after, last int64, yield func(scanned, error) bool) {
 	x := &indexSearch{
-		selection: s, yield: yield, done: after, gathered: after, wanted: map[string]parley.Filter{}, byTable: map[string]Item[series]{},
+		Selection: s, yield: yield, done: after, gathered: after, wanted: map[string]parley.Filter{}, byTable: map[string]items.Item[series]{},
 	}
-	for _, table := range s.series {
+	for _, table := range s.chosen {
 		if span := table.Value.Refilled; span != nil {
 			x.refilled = append(x.refilled, *span)
 		} else if table.ID == idOf(s.head.ID, table.Value.Table) {
@@ -36,7 +37,7 @@ func (s *selection) searchSpan(ctx context.Context, after, last int64, yield fun
 		}
 	}
 	for index, err := range indexesAfter(ctx, s.tables, s.head.ID, after, parley.Filter{To: Sortable(last + rowsPerLink + 1)}) {
-		if errors.Is(err, errDamaged) || err == nil && index.After >= last {
+		if errors.Is(err, items.ErrDamaged) || err == nil && index.After >= last {
 			break
 		} else if err != nil {
 			yield(scanned{}, err)
@@ -45,9 +46,9 @@ func (s *selection) searchSpan(ctx context.Context, after, last int64, yield fun
 		if index.last = min(index.last, last); !x.take(ctx, index) {
 			return
 		}
-		if s.work += 2 + len(index.Chunks); s.budget > 0 && s.work >= s.budget && x.gathered > after {
+		if s.Work += 2 + len(index.Chunks); s.Budget > 0 && s.Work >= s.Budget && x.gathered > after {
 			if x.flush(ctx) {
-				s.pausedAt = x.done
+				s.PausedAt = x.done
 			}
 			return
 		}
@@ -72,7 +73,7 @@ func (x *indexSearch) take(ctx context.Context, index *commitIndex) bool {
 	var wanted []chunkIndex
 	skips := false
 	for _, c := range index.Chunks {
-		if _, chosen := x.byTable[c.Table]; chosen && c.mayMeet(x.query.Where) {
+		if _, chosen := x.byTable[c.Table]; chosen && c.mayMeet(x.scope.Where) {
 			wanted = append(wanted, c)
 		} else if chosen {
 			skips = true
@@ -90,7 +91,7 @@ func (x *indexSearch) take(ctx context.Context, index *commitIndex) bool {
 }
 
 func (x *indexSearch) flush(ctx context.Context) bool {
-	part := &scan{after: x.done, last: x.gathered, bounds: func(table Item[series]) parley.Filter {
+	part := &scan{after: x.done, last: x.gathered, bounds: func(table items.Item[series]) parley.Filter {
 		bounds, ids := x.boundsOf(table), x.wanted[table.Value.Table]
 		return parley.Filter{From: max(bounds.From, ids.From), To: min(bounds.To, ids.To)}
 	}}

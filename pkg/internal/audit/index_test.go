@@ -9,6 +9,8 @@ import (
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 )
 
 func TestASearchByKeyReadsFewChunksAndMissesNoRow(t *testing.T) {
@@ -27,8 +29,8 @@ func TestASearchByKeyReadsFewChunksAndMissesNoRow(t *testing.T) {
 		}
 	}
 	shipInTurns(t, site, changes)
-	search := func(tables audit.Tables, id int) []int64 {
-		return positionsOf(site.Read(audit.NewReader(tables, queryOf(t, audit.Search{Where: []string{fmt.Sprint("id=", id)}}))))
+	search := func(tables items.Tables, id int) []int64 {
+		return positionsOf(site.Read(reading.NewReader(tables, queryOf(t, reading.Search{Where: []string{fmt.Sprint("id=", id)}}))))
 	}
 	searchAll := func() {
 		for id := range 40 {

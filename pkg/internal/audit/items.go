@@ -10,23 +10,9 @@ import (
 	"github.com/parleymq/parley/pkg/internal/audit/items"
 )
 
-// Tables reads application tables.
-type Tables = items.Tables
-
-// Key is the key of an item.
-type Key = items.Key
-
-// Table is one of the audit's tables.
-type Table[T any] = items.Table[T]
-
-// Item is a value under its key.
-type Item[T any] = items.Item[T]
-
-var encode, errDamaged = items.Encode, items.ErrDamaged
-
 // skipDamagedItem goes on without a damaged item, which verification reports.
 func skipDamagedItem(err error) error {
-	if errors.Is(err, errDamaged) {
+	if errors.Is(err, items.ErrDamaged) {
 		return nil
 	}
 	return err
@@ -44,9 +30,9 @@ func idOf(names ...any) string {
 // Sortable writes a number that is not negative so that the texts order as the numbers do.
 func Sortable(number int64) string { return fmt.Sprintf("%019d", number) }
 
-func collect[T any](items iter.Seq2[T, error]) ([]T, error) {
+func collect[T any](listed iter.Seq2[T, error]) ([]T, error) {
 	var all []T
-	for item, err := range items {
+	for item, err := range listed {
 		if err != nil {
 			return nil, err
 		}

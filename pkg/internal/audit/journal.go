@@ -10,13 +10,14 @@ import (
 	"os/user"
 	"time"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
 // The journal is the master's record of what was done to the audit. It is stored like a source, under a head
 // of its own, so it is in every digest. Retention never reaches it.
-var journalKey = Key{Part: "journal", ID: "journal"}
+var journalKey = items.Key{Part: "journal", ID: "journal"}
 
 // Action is the kind of a journal's record.
 type Action string
@@ -73,21 +74,21 @@ func newRecord(action Action, by Caller) Record {
 	return Record{Time: by.Time.UTC(), Action: action, By: cmp.Or(by.Name, "parley"), Login: by.Login}
 }
 
-func recordOf(head Item[source], action Action, by Caller) Record {
+func recordOf(head items.Item[source], action Action, by Caller) Record {
 	record := newRecord(action, by)
 	record.Sender, record.Unverified, record.Source = head.Value.Sender, head.Value.Unverified, head.Value.Name
 	return record
 }
 
 // journal returns the writes that add a record. A commit can hold one such.
-func journal(ctx context.Context, tables Tables, record Record) ([]parley.Op, error) {
+func journal(ctx context.Context, tables items.Tables, record Record) ([]parley.Op, error) {
 	s, err := openSource(ctx, tables, journalKey, source{})
 	if err != nil {
 		return nil, err
 	}
 	s.head.Value.LastHeard = max(s.head.Value.LastHeard, record.Time.UnixMicro())
 	change := Change{
-		Position: s.head.Value.Changes + 1, Table: journalKey.ID, Op: Insert, Time: record.Time.UnixMicro(), After: encode(record),
+		Position: s.head.Value.Changes + 1, Table: journalKey.ID, Op: Insert, Time: record.Time.UnixMicro(), After: items.Encode(record),
 	}
 	if err := s.append(ctx, entry{Change: change, Stream: journalKey.ID}, proof.Hash{}); err != nil {
 		return nil, err
@@ -96,10 +97,10 @@ func journal(ctx context.Context, tables Tables, record Record) ([]parley.Op, er
 }
 
 // Journal yields the master's records, oldest first.
-func Journal(ctx context.Context, tables Tables) iter.Seq2[Record, error] {
+func Journal(ctx context.Context, tables items.Tables) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		head, err := sourceItems.Get(ctx, tables, journalKey)
-		var all []Item[series]
+		var all []items.Item[series]
 		if err == nil {
 			all, err = listSeries(ctx, tables, head.ID)
 		}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/kit/plural"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
 	"github.com/parleymq/parley/pkg/parley"
@@ -110,7 +111,7 @@ func describeMissing(missing []Missing) string {
 }
 
 // Lag lists the sources, and flags those that were last heard before silentSince. It reads no row but the gaps.
-func Lag(ctx context.Context, tables Tables, silentSince time.Time) ([]SourceStatus, error) {
+func Lag(ctx context.Context, tables items.Tables, silentSince time.Time) ([]SourceStatus, error) {
 	heads, err := listSources(ctx, tables, "", "")
 	if err != nil {
 		return nil, err
@@ -131,7 +132,7 @@ func Lag(ctx context.Context, tables Tables, silentSince time.Time) ([]SourceSta
 	return statuses, nil
 }
 
-func statusOf(ctx context.Context, tables Tables, item Item[source], c control, silentSince time.Time) (SourceStatus, error) {
+func statusOf(ctx context.Context, tables items.Tables, item items.Item[source], c control, silentSince time.Time) (SourceStatus, error) {
 	head, seen := item.Value, c.Acknowledged
 	status := SourceStatus{
 		Sender: head.Sender, Unverified: head.Unverified, Source: head.Name, Changes: head.Changes, Repeats: head.Repeats,
@@ -171,7 +172,7 @@ func statusOf(ctx context.Context, tables Tables, item Item[source], c control, 
 	return status, err
 }
 
-func listMissing(ctx context.Context, tables Tables, sourceID string) (missing, stopped []Missing, err error) {
+func listMissing(ctx context.Context, tables items.Tables, sourceID string) (missing, stopped []Missing, err error) {
 	for stream, err := range streamItems.List(ctx, tables, streamsPart+sourceID, parley.Filter{Limit: 1000}) {
 		if err != nil {
 			return nil, nil, err
@@ -187,14 +188,16 @@ func listMissing(ctx context.Context, tables Tables, sourceID string) (missing, 
 }
 
 // visitGaps reads a source's gap rows after an ordinal. One whose detail cannot be read covers all time.
-func visitGaps(ctx context.Context, tables Tables, head Item[source], after int64, visit func(int64, Change, CaptureGap)) error {
-	gaps := []Item[series]{{Key: Key{ID: idOf(head.ID, gapsTable)}, Value: series{Table: gapsTable}}}
+func visitGaps(
+	ctx context.Context, tables items.Tables, head items.Item[source], after int64, visit func(int64, Change, CaptureGap),
+) error {
+	gaps := []items.Item[series]{{Key: items.Key{ID: idOf(head.ID, gapsTable)}, Value: series{Table: gapsTable}}}
 	if head.Value.Refilled > 0 {
 		all, err := listSeries(ctx, tables, head.ID)
 		if err != nil {
 			return err
 		}
-		gaps = slices.DeleteFunc(all, func(table Item[series]) bool { return table.Value.Table != gapsTable })
+		gaps = slices.DeleteFunc(all, func(table items.Item[series]) bool { return table.Value.Table != gapsTable })
 	}
 	s := &scan{tables: tables, series: gaps, after: after, last: head.Value.Changes, damaged: func(err error) error { return err }}
 	for row, err := range s.rows(ctx) {

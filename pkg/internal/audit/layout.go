@@ -3,6 +3,7 @@ package audit
 import (
 	"time"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/rules/catalog"
 )
 
@@ -25,18 +26,18 @@ const (
 
 // The master's table, by kind of item.
 const (
-	settingsItems Table[Settings]  = masterTable // settingsKey
-	sourceItems   Table[source]    = masterTable // sourcesPart, by sender and source
-	seriesItems   Table[series]    = masterTable // tablesPart + source, by table
-	streamItems   Table[coverage]  = masterTable // streamsPart + source, by stream
-	chunkItems    Table[chunk]     = masterTable // changesPart + series, by high-water time and ordinal
-	ledgerItems   Table[[]byte]    = masterTable // ledgerPart + stream, by page and the head's revision
-	pieceItems    Table[[]byte]    = masterTable // piecesOf a change, by index
-	uploadItems   Table[upload]    = masterTable // uploadsPart + source, by the part of its pieces
-	linkItems     Table[link]      = masterTable // linksPart + source, by the head's revision
-	indexItems    Table[[]byte]    = masterTable // indexPart + source, by a commit's last ordinal
-	controlItems  Table[control]   = masterTable // controlsPart, by source
-	rejectedItems Table[rejection] = masterTable // rejectedPart, by time and message
+	settingsItems items.Table[Settings]  = masterTable // settingsKey
+	sourceItems   items.Table[source]    = masterTable // sourcesPart, by sender and source
+	seriesItems   items.Table[series]    = masterTable // tablesPart + source, by table
+	streamItems   items.Table[coverage]  = masterTable // streamsPart + source, by stream
+	chunkItems    items.Table[chunk]     = masterTable // changesPart + series, by high-water time and ordinal
+	ledgerItems   items.Table[[]byte]    = masterTable // ledgerPart + stream, by page and the head's revision
+	pieceItems    items.Table[[]byte]    = masterTable // piecesOf a change, by index
+	uploadItems   items.Table[upload]    = masterTable // uploadsPart + source, by the part of its pieces
+	linkItems     items.Table[link]      = masterTable // linksPart + source, by the head's revision
+	indexItems    items.Table[[]byte]    = masterTable // indexPart + source, by a commit's last ordinal
+	controlItems  items.Table[control]   = masterTable // controlsPart, by source
+	rejectedItems items.Table[rejection] = masterTable // rejectedPart, by time and message
 )
 
 const (
@@ -52,7 +53,7 @@ const (
 	ledgerPart   = "ledger#"
 )
 
-var settingsKey = Key{Part: "settings", ID: "master"}
+var settingsKey = items.Key{Part: "settings", ID: "master"}
 
 func piecesOf(sourceID, stream string, position int64, fingerprint uint64) string {
 	return "pieces#" + idOf(sourceID, stream, position, fingerprint)

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -28,7 +29,7 @@ func ledgerPage(stream Stream, position int64) int64 {
 // A page is read only for a position that was covered before, so ordinary shipping reads none.
 type ledger struct {
 	stream   Stream
-	coverage Item[coverage]
+	coverage items.Item[coverage]
 	changed  bool
 	// known has, by mark, the revision of the commit that put the change into the chain.
 	known map[uint64]int64
@@ -36,11 +37,11 @@ type ledger struct {
 	added map[int64][]byte
 }
 
-func coverageKey(sourceID string, stream Stream) Key {
-	return Key{Part: streamsPart + sourceID, ID: idOf(sourceID, stream.Name, stream.Timed)}
+func coverageKey(sourceID string, stream Stream) items.Key {
+	return items.Key{Part: streamsPart + sourceID, ID: idOf(sourceID, stream.Name, stream.Timed)}
 }
 
-func openLedger(ctx context.Context, tables Tables, sourceID string, stream Stream) (*ledger, error) {
+func openLedger(ctx context.Context, tables items.Tables, sourceID string, stream Stream) (*ledger, error) {
 	item, err := streamItems.Get(ctx, tables, coverageKey(sourceID, stream))
 	item.Value.Stream, item.Value.Timed = stream.Name, stream.Timed
 	return &ledger{stream: stream, coverage: item, known: map[uint64]int64{}, read: map[int64]bool{}, added: map[int64][]byte{}}, err
@@ -57,7 +58,7 @@ func markOf(position int64, fingerprint uint64, incomplete bool) uint64 {
 }
 
 // revisionOf is 0 for a change that has never been stored.
-func (l *ledger) revisionOf(ctx context.Context, tables Tables, position int64, fingerprint uint64) (int64, error) {
+func (l *ledger) revisionOf(ctx context.Context, tables items.Tables, position int64, fingerprint uint64) (int64, error) {
 	if _, covered := l.coverage.Value.find(position); !covered {
 		return 0, nil
 	}
@@ -65,12 +66,12 @@ func (l *ledger) revisionOf(ctx context.Context, tables Tables, position int64, 
 	return l.known[markOf(position, fingerprint, false)], err
 }
 
-func (l *ledger) revisionOfIncomplete(ctx context.Context, tables Tables, change Change) (int64, error) {
+func (l *ledger) revisionOfIncomplete(ctx context.Context, tables items.Tables, change Change) (int64, error) {
 	err := l.readPage(ctx, tables, change.Position)
 	return l.known[markOf(change.Position, change.Fingerprint, true)], err
 }
 
-func (l *ledger) readPage(ctx context.Context, tables Tables, position int64) error {
+func (l *ledger) readPage(ctx context.Context, tables items.Tables, position int64) error {
 	page := ledgerPage(l.stream, position)
 	if l.read[page] {
 		return nil
@@ -129,7 +130,8 @@ func (l *ledger) writes(revision int64) []parley.Op {
 		ops = append(ops, streamItems.Put(&l.coverage))
 	}
 	for _, page := range slices.Sorted(maps.Keys(l.added)) {
-		ops = append(ops, ledgerItems.Add(Key{Part: ledgerPart + l.coverage.ID, ID: Sortable(page) + "-" + Sortable(revision)}, l.added[page]))
+		key := items.Key{Part: ledgerPart + l.coverage.ID, ID: Sortable(page) + "-" + Sortable(revision)}
+		ops = append(ops, ledgerItems.Add(key, l.added[page]))
 	}
 	return ops
 }

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -35,7 +36,7 @@ type chainPlace struct {
 }
 
 // linksAfter lists a source's links from a place on.
-func linksAfter(ctx context.Context, tables Tables, sourceID string, place chainPlace) iter.Seq2[Item[link], error] {
+func linksAfter(ctx context.Context, tables items.Tables, sourceID string, place chainPlace) iter.Seq2[items.Item[link], error] {
 	bounds := parley.Filter{Limit: 200}
 	if place.Link != "" {
 		bounds.From = place.Link + "+"
@@ -72,7 +73,7 @@ func hintOf(row proof.Hash) uint64 { return binary.BigEndian.Uint64(row[:]) }
 // listed returns what can be read of the link's rows.
 func (l link) listed() []listedRow {
 	var list rowList
-	if unpack("a link", l.Rows, &list) != nil {
+	if items.Unpack("a link", l.Rows, &list) != nil {
 		return nil
 	}
 	var rows []listedRow
@@ -116,14 +117,15 @@ func (b *linkBuilder) add(e *entry, hash proof.Hash, incomplete bool) {
 func (b *linkBuilder) noteChunk(id string) { b.from = min(cmp.Or(b.from, id), id) }
 
 // finish extends the head's chain up to the ordinal count. The head must be put next, and in the same commit.
-func (b *linkBuilder) finish(head *Item[source], count, received int64) parley.Op {
+func (b *linkBuilder) finish(head *items.Item[source], count, received int64) parley.Op {
 	step, id := proof.Step{Count: count, Received: received, Root: b.root.Sum()}, Sortable(head.Revision+1)
 	next := chainOf(*head).Then(step)
 	head.Value.Chain = chainPlace{next, id}
-	return linkItems.Add(Key{Part: linksPart + head.ID, ID: id}, link{Step: step, Hash: next.Hash, From: b.from, Rows: pack(b.list)})
+	key := items.Key{Part: linksPart + head.ID, ID: id}
+	return linkItems.Add(key, link{Step: step, Hash: next.Hash, From: b.from, Rows: items.Pack(b.list)})
 }
 
-func chainOf(head Item[source]) proof.Head {
+func chainOf(head items.Item[source]) proof.Head {
 	if head.Value.Chain.Link == "" {
 		return proof.Start(head.ID)
 	}
@@ -147,7 +149,7 @@ func (h *rowHasher) hash(e *entry, pieces proof.Hash) proof.Hash {
 }
 
 // hashStored reads a large row's pieces for its hash, and reports whether it lacks any.
-func (h *rowHasher) hashStored(ctx context.Context, tables Tables, sourceID string, e *entry) (_ proof.Hash, _ bool, err error) {
+func (h *rowHasher) hashStored(ctx context.Context, tables items.Tables, sourceID string, e *entry) (_ proof.Hash, _ bool, err error) {
 	var pieces proof.Hash
 	if e.Large != nil && !e.Incomplete {
 		pieces, err = sumPieces(ctx, tables, sourceID, e, pieceSum{})

@@ -10,10 +10,11 @@ import (
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
-func queryOf(t *testing.T, search audit.Search) audit.Query {
+func queryOf(t *testing.T, search reading.Search) reading.Query {
 	t.Helper()
 	return Must(search.Query())(t)
 }
@@ -31,7 +32,7 @@ func TestPagesHoldEachChangeOnceWhileMoreArrive(t *testing.T) {
 		ship(t, bank, run[:3])
 		site.Run()
 	}
-	for _, search := range []audit.Search{
+	for _, search := range []reading.Search{
 		{Limit: 1000}, {Table: "t1", Limit: 700}, {Where: []string{"id=7"}, Limit: 9}, {Source: "bank", Limit: 4},
 		{Since: "2024-03-01T00:10:00Z", Until: "2024-03-01T00:20:00Z", Limit: 250},
 	} {
@@ -44,7 +45,7 @@ func TestPagesHoldEachChangeOnceWhileMoreArrive(t *testing.T) {
 			}
 			var got []audit.Row
 			for page, more := "", true; more; more = page != "" {
-				answer := Must(audit.ReadPage(t.Context(), site.Master.Client, query, page, search.Limit))(t)
+				answer := Must(reading.ReadPage(t.Context(), site.Master.Client, query, page, search.Limit))(t)
 				got, page = append(got, answer.Items...), answer.NextPage
 				extra++
 				ship(t, bank, numbered(extra, extra))
@@ -54,13 +55,13 @@ func TestPagesHoldEachChangeOnceWhileMoreArrive(t *testing.T) {
 			Equal(t, positionsOf(got), positionsOf(wanted), fmt.Sprintf("%+v", search))
 		}
 	}
-	one := site.Rows(queryOf(t, audit.Search{Source: "shop", Ordinal: 4321}))
+	one := site.Rows(queryOf(t, reading.Search{Source: "shop", Ordinal: 4321}))
 	Equal(t, positionsOf(one), []int64{4321})
-	first := Must(audit.ReadPage(t.Context(), site.Master.Client, audit.Query{}, "", 1))(t)
+	first := Must(reading.ReadPage(t.Context(), site.Master.Client, reading.Query{}, "", 1))(t)
 	for _, page := range []string{first.NextPage, "x"} {
-		_, err := audit.ReadPage(t.Context(), site.Master.Client, audit.Query{Table: "t1"}, page, 1)
+		_, err := reading.ReadPage(t.Context(), site.Master.Client, reading.Query{Table: "t1"}, page, 1)
 		Contains(t, fmt.Sprint(err), "the same filters")
 	}
-	_, err := audit.ReadPage(t.Context(), site.Master, audit.Query{}, "", 1)
+	_, err := reading.ReadPage(t.Context(), site.Master, reading.Query{}, "", 1)
 	Equal(t, errors.Is(err, parley.ErrForbidden), true)
 }

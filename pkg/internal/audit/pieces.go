@@ -3,6 +3,7 @@ package audit
 import (
 	"context"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -31,8 +32,8 @@ type upload struct {
 	Sum         pieceSum `json:"sum"`
 }
 
-func uploadKey(sourceID, piecesPart string) Key {
-	return Key{Part: uploadsPart + sourceID, ID: piecesPart}
+func uploadKey(sourceID, piecesPart string) items.Key {
+	return items.Key{Part: uploadsPart + sourceID, ID: piecesPart}
 }
 
 func (e *entry) piecesPart(sourceID string) string {
@@ -41,7 +42,7 @@ func (e *entry) piecesPart(sourceID string) string {
 
 // readPieces visits a large row's pieces from the given one on, and reports whether all are there and of the right size.
 // It reads none beyond the size that the row claims, so surplus pieces neither change a row nor cost memory.
-func readPieces(ctx context.Context, tables Tables, sourceID string, e *entry, first int64, visit func([]byte)) (bool, error) {
+func readPieces(ctx context.Context, tables items.Tables, sourceID string, e *entry, first int64, visit func([]byte)) (bool, error) {
 	total := e.Large.total()
 	count, next := (total+pieceBytes-1)/pieceBytes, first
 	if next >= count {
@@ -52,7 +53,7 @@ func readPieces(ctx context.Context, tables Tables, sourceID string, e *entry, f
 			return false, skipDamagedItem(err)
 		}
 		var piece []byte
-		if item.ID != Sortable(next) || unpack("a piece", item.Value, &piece) != nil ||
+		if item.ID != Sortable(next) || items.Unpack("a piece", item.Value, &piece) != nil ||
 			int64(len(piece)) != min(pieceBytes, total-next*pieceBytes) {
 			return false, nil
 		}
@@ -63,7 +64,7 @@ func readPieces(ctx context.Context, tables Tables, sourceID string, e *entry, f
 }
 
 // sumPieces goes on from a sum of leading pieces. It returns zero if the pieces do not add up to the row.
-func sumPieces(ctx context.Context, tables Tables, sourceID string, e *entry, sum pieceSum) (proof.Hash, error) {
+func sumPieces(ctx context.Context, tables items.Tables, sourceID string, e *entry, sum pieceSum) (proof.Hash, error) {
 	whole, err := readPieces(ctx, tables, sourceID, e, sum.Count, func(piece []byte) { sum = sum.then(piece) })
 	if !whole || sum.Bytes != e.Large.total() {
 		return proof.Hash{}, err
@@ -78,7 +79,7 @@ func (s *sourceFiling) filePiece(ctx context.Context, p shipment) error {
 		return err
 	}
 	part := piecesOf(s.head.ID, p.Stream.Name, p.Piece.Position, p.Piece.Fingerprint)
-	key := Key{Part: part, ID: Sortable(int64(p.Piece.Index))}
+	key := items.Key{Part: part, ID: Sortable(int64(p.Piece.Index))}
 	revision, err := l.revisionOf(ctx, s.tables, p.Piece.Position, p.Piece.Fingerprint)
 	if err != nil {
 		return err

@@ -16,7 +16,9 @@ import (
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/rules/codec"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
 	"github.com/parleymq/parley/pkg/parley"
@@ -163,7 +165,7 @@ var tamperings = map[string]struct {
 	"a deletion by retention faked": {audit.RowRemoved, func(g target) int64 {
 		first := g.items("links#")[0]
 		cut := Must(json.Marshal(map[string]any{"cut": first.Value}))(g.t)
-		g.put(rawItem{Key: audit.Key{Part: "controls", ID: g.items("sources")[0].ID}, Format: 1, Revision: 1, Value: cut})
+		g.put(rawItem{Key: items.Key{Part: "controls", ID: g.items("sources")[0].ID}, Format: 1, Revision: 1, Value: cut})
 		return 0
 	}},
 	"a row changed, and the proof made anew": {audit.Rewritten, func(g target) int64 {
@@ -246,7 +248,7 @@ func TestShippingAgainRefillsWhatWasRemoved(t *testing.T) {
 				a.stripProof()
 				Equal(t, Must(audit.Adopt(t.Context(), site.Master.Client))(t), 1)
 			}
-			digests, before, chunks := digestOf(t, site), site.Rows(audit.Query{}), a.items("changes#")
+			digests, before, chunks := digestOf(t, site), site.Rows(reading.Query{}), a.items("changes#")
 			a.remove(append(a.items("pieces#"), chunks[1], chunks[5], chunks[9])...)
 			a.setRows(chunks[3], slices.Delete(a.rowsOf(chunks[3]), 2, 3))
 			Check(t, audit.RecordVerdicts(t.Context(), site.Master.Client, Must(audit.Verify(t.Context(), site.Master.Client, nil))(t)))
@@ -257,11 +259,11 @@ func TestShippingAgainRefillsWhatWasRemoved(t *testing.T) {
 				forged[i].After = []byte(`{"forged":true}`)
 			}
 			ship(t, site.Child.Shipper("shop"), forged)
-			Equal(t, len(site.Rows(audit.Query{})), 44)
+			Equal(t, len(site.Rows(reading.Query{})), 44)
 
 			for range 2 {
 				ship(t, site.Child.Shipper("shop"), changes)
-				Equal(t, site.Rows(audit.Query{}), before)
+				Equal(t, site.Rows(reading.Query{}), before)
 			}
 			expectWhole(t, site, digests...)
 			Check(t, audit.RecordVerdicts(t.Context(), site.Master.Client, Must(audit.Verify(t.Context(), site.Master.Client, nil))(t)))
@@ -281,13 +283,13 @@ func TestADigestHoldsThroughAdoptionRotationsAndRetention(t *testing.T) {
 		expectProblem(t, problemsOf(t, site), audit.NotProved, 0)
 		shipInTurns(t, site, changes[45:])
 		digests := digestOf(t, site)
-		expectPositions(t, site.Rows(audit.Query{}), 1, 60)
+		expectPositions(t, site.Rows(reading.Query{}), 1, 60)
 
 		Must(audit.Rotate(t.Context(), site.Master.Client))(t)
 		Must(site.Master.RotateCertificates(AsAdmin(t), parley.RotateRequest{}))(t)
 		Equal(t, keepFor(t, site, 3*time.Hour, true).Deletes, 30)
 		shipInTurns(t, site, numbered(61, 62))
-		expectPositions(t, site.Rows(audit.Query{}), 31, 62)
+		expectPositions(t, site.Rows(reading.Query{}), 31, 62)
 		digests = append(digests, digestOf(t, site)...)
 		Equal(t, digests[0].Certificate, digests[1].Certificate)
 		expectWhole(t, site, digests...)
@@ -335,7 +337,7 @@ func TestASourceWhoseHeadWasRemovedIsFlaggedAndGoesOn(t *testing.T) {
 			Equal(t, flagsOf(site), "DAMAGED")
 		}
 		shipInTurns(t, site, numbered(25, 40))
-		expectPositions(t, site.Rows(audit.Query{}), 1, 40)
+		expectPositions(t, site.Rows(reading.Query{}), 1, 40)
 		expectWhole(t, site, digests...)
 	}
 }
@@ -376,7 +378,7 @@ func TestAnEarlierBuildsProofStillHolds(t *testing.T) {
 	Check(t, fixture.Digest.CheckSignature())
 	shipInTurns(t, site, changes[40:])
 	expectWhole(t, site, fixture.Digest)
-	rows := site.Rows(audit.Query{})
+	rows := site.Rows(reading.Query{})
 	expectPositions(t, rows, 1, 30, 32, 60)
 	Equal(t, []any{rows[2].Actor, len(rows[19].After), site.Lag()[0].GapCount}, []any{"clerk", 250_000, int64(1)})
 }

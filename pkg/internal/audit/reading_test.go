@@ -13,6 +13,8 @@ import (
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -36,7 +38,7 @@ func TestQueriesAgreeWithAPlainFilterWhateverTheOrderOfTimes(t *testing.T) {
 		}
 		for range 40 {
 			since, until := changes[random.IntN(600)].Time, changes[random.IntN(600)].Time
-			query := audit.Query{Since: time.UnixMicro(since), Until: time.UnixMicro(until), Table: []string{"", "t1"}[random.IntN(2)], Ops: audit.Ops[:1+random.IntN(3)]}
+			query := reading.Query{Since: time.UnixMicro(since), Until: time.UnixMicro(until), Table: []string{"", "t1"}[random.IntN(2)], Ops: audit.Ops[:1+random.IntN(3)]}
 			var wanted []int64
 			for _, c := range changes {
 				if c.Time >= since && c.Time < until && strings.HasPrefix(c.Table, query.Table) && slices.Contains(query.Ops, c.Op) {
@@ -60,13 +62,13 @@ func TestATableIsNamedBareOrQualified(t *testing.T) {
 	for name, wanted := range map[string][]int64{
 		"orders": {1, 2, 3}, "sales.orders": {1, 4}, "shop.old.orders": {2}, "inventory.orders": {3}, "rders": nil, "other.orders": nil,
 	} {
-		Equal(t, positionsOf(site.Rows(audit.Query{Table: name})), wanted)
+		Equal(t, positionsOf(site.Rows(reading.Query{Table: name})), wanted)
 	}
 }
 
 // meter counts the items that are read, and fails the read whose turn failAt is.
 type meter struct {
-	audit.Tables
+	items.Tables
 	items, reads, failAt int
 }
 
@@ -98,8 +100,8 @@ func TestANarrowQueryReadsLittle(t *testing.T) {
 	shipTwoTables(t, site, "shop", 1000)
 	shipTwoTables(t, site, "bank", 100)
 	all, narrow := &meter{Tables: site.Master.Client}, &meter{Tables: site.Master.Client}
-	Equal(t, len(site.Read(audit.NewReader(all, audit.Query{}))), 1100)
-	rows := site.Read(audit.NewReader(narrow, audit.Query{Source: "shop", Table: "orders", Since: epoch.Add(500 * time.Second), Until: epoch.Add(505 * time.Second)}))
+	Equal(t, len(site.Read(reading.NewReader(all, reading.Query{}))), 1100)
+	rows := site.Read(reading.NewReader(narrow, reading.Query{Source: "shop", Table: "orders", Since: epoch.Add(500 * time.Second), Until: epoch.Add(505 * time.Second)}))
 	Equal(t, positionsOf(rows), []int64{500, 502, 504})
 	if all.items < 220 || narrow.items > 8 {
 		t.Fatalf("the narrow query read %d items of %d", narrow.items, all.items)
@@ -111,7 +113,7 @@ func TestAReaderGoesOnWhereItStopped(t *testing.T) {
 	site := audittest.New(t)
 	shipTwoTables(t, site, "shop", 100)
 	for failAt := 1; failAt <= 12; failAt++ {
-		reader := audit.NewReader(&meter{Tables: site.Master.Client, failAt: failAt}, audit.Query{})
+		reader := reading.NewReader(&meter{Tables: site.Master.Client, failAt: failAt}, reading.Query{})
 		var rows []audit.Row
 		var failure error
 		for row, err := range reader.Rows(AsAdmin(t)) {
@@ -122,7 +124,7 @@ func TestAReaderGoesOnWhereItStopped(t *testing.T) {
 		Refused(t, failure, parley.ErrUnavailable, 0)
 		expectPositions(t, append(rows, site.Read(reader)...), 1, 100)
 	}
-	reader := audit.NewReader(site.Master.Client, audit.Query{})
+	reader := reading.NewReader(site.Master.Client, reading.Query{})
 	expectPositions(t, site.Read(reader), 1, 100)
 	expectPositions(t, site.Read(reader))
 	late := numbered(101, 102)
@@ -160,18 +162,18 @@ func TestRetentionDeletesOldRowsForGood(t *testing.T) {
 	Must(audit.InitMaster(AsAdmin(t), site.Master.Client, audit.MasterOptions{KeepFor: new(12 * 24 * time.Hour)}))(t)
 	ship(t, shipper, numbered(401, 402))
 	site.Pass(24 * time.Hour)
-	expectPositions(t, site.Rows(audit.Query{}), 1, 402)
+	expectPositions(t, site.Rows(reading.Query{}), 1, 402)
 	site.Pass(25 * time.Hour)
 	site.Pass(2 * time.Hour)
-	expectPositions(t, site.Rows(audit.Query{}), 401, 402)
+	expectPositions(t, site.Rows(reading.Query{}), 401, 402)
 	for _, item := range List(t, site.Master.Items, parley.Filter{Table: "parley_audit", Prefix: "pieces"}) {
 		t.Fatalf("a piece is left: %.100s", item)
 	}
 	ship(t, shipper, numbered(1, 5))
-	expectPositions(t, site.Rows(audit.Query{}), 401, 402)
+	expectPositions(t, site.Rows(reading.Query{}), 401, 402)
 
 	Must(audit.InitMaster(AsAdmin(t), site.Master.Client, audit.MasterOptions{KeepFor: new(time.Duration(0))}))(t)
 	site.Pass(13 * 24 * time.Hour)
-	expectPositions(t, site.Rows(audit.Query{}), 401, 402)
+	expectPositions(t, site.Rows(reading.Query{}), 401, 402)
 	Equal(t, openDialogs(t, site.Master), nil)
 }

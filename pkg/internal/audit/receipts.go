@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -34,7 +35,7 @@ type streamState struct {
 	At time.Time `json:"at,omitzero"`
 }
 
-const streamStates Table[streamState] = ShippedTable
+const streamStates items.Table[streamState] = ShippedTable
 
 func reportsOf(source string) string  { return "reported#" + source }
 func receiptsOf(source string) string { return "receipts#" + source }
@@ -45,13 +46,13 @@ func (s *Shipper) Report(ctx context.Context, stream Stream, report Report) erro
 		return fmt.Errorf("a report's mark holds at most %d bytes", markBytes)
 	}
 	state := streamState{Stream: stream.Name, Receipt: Receipt{Report: report}, At: time.Now().UTC()}
-	kept := streamStates.Set(Key{Part: reportsOf(s.Options.Source), ID: idOf(stream.Name)}, state)
+	kept := streamStates.Set(items.Key{Part: reportsOf(s.Options.Source), ID: idOf(stream.Name)}, state)
 	return s.send(ctx, []shipment{{Stream: stream, Report: &report}}, []parley.Op{kept})
 }
 
 // Receipt returns the latest receipt for a stream that the child holds. A master of the first release sends none.
 func (s *Shipper) Receipt(ctx context.Context, stream Stream) (receipt Receipt, found bool, err error) {
-	item, err := streamStates.Get(ctx, s.Client, Key{Part: receiptsOf(s.Options.Source), ID: idOf(stream.Name)})
+	item, err := streamStates.Get(ctx, s.Client, items.Key{Part: receiptsOf(s.Options.Source), ID: idOf(stream.Name)})
 	return item.Value.Receipt, item.Revision > 0, err
 }
 

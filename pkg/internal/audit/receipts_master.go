@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
 	"github.com/parleymq/parley/pkg/internal/rules/catalog"
 	"github.com/parleymq/parley/pkg/parley"
@@ -36,7 +37,7 @@ type receiptMessage struct {
 
 // scheduleReceipt answers a report at once, and mere changes at most once in receiptEvery.
 // The receipt has a commit of its own, so it only ever speaks of rows that are durable.
-func scheduleReceipt(head Item[source], now time.Time) []parley.Op {
+func scheduleReceipt(head items.Item[source], now time.Time) []parley.Op {
 	wait := time.UnixMicro(head.Value.ReceiptAt).Add(receiptEvery).Sub(now)
 	if head.Value.Unanswered != nil {
 		wait = 0
@@ -53,7 +54,7 @@ func sendReceipt(ctx context.Context, master Host, batch parley.Batch, sourceID 
 	if err != nil || newest.State != parley.StateConversing || newest.Sent-newest.Acknowledged >= unacknowledgedReceipts {
 		return nil, err
 	}
-	head, err := sourceItems.Get(ctx, master, Key{Part: sourcesPart, ID: sourceID})
+	head, err := sourceItems.Get(ctx, master, items.Key{Part: sourcesPart, ID: sourceID})
 	if err != nil || head.Revision == 0 {
 		return nil, err
 	}
@@ -66,11 +67,11 @@ func sendReceipt(ctx context.Context, master Host, batch parley.Batch, sourceID 
 		return timer("", receiptTimer+sourceID, receiptEvery), nil
 	}
 	head.Value.Unanswered, head.Value.Receipted, head.Value.ReceiptAt = nil, head.Value.Chain, master.Now().UnixMicro()
-	message := parley.Message{Type: catalog.AuditReceipt, JSON: encode(receipt)}
+	message := parley.Message{Type: catalog.AuditReceipt, JSON: items.Encode(receipt)}
 	return []parley.Op{sourceItems.Put(&head), {Send: &parley.SendRequest{Handle: newest.Handle, Messages: []parley.Message{message}}}}, nil
 }
 
-func receiptOf(ctx context.Context, tables Tables, head Item[source]) (receipt receiptMessage, err error) {
+func receiptOf(ctx context.Context, tables items.Tables, head items.Item[source]) (receipt receiptMessage, err error) {
 	// Without an earlier receipt the child has no head to go on from.
 	if since := head.Value.Receipted; head.Value.ReceiptAt != 0 && since != head.Value.Chain {
 		for item, err := range linksAfter(ctx, tables, head.ID, since) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -83,7 +84,7 @@ func (s *sourceFiling) findRemoved(ctx context.Context, revisions []int64, repea
 }
 
 func (s *sourceFiling) removedWithin(
-	ctx context.Context, all []Item[series], revisions Span, wanted func(listedRow) bool,
+	ctx context.Context, all []items.Item[series], revisions Span, wanted func(listedRow) bool,
 ) ([]listedRow, error) {
 	var rows []listedRow
 	var from string
@@ -137,8 +138,8 @@ func (s *sourceFiling) refillWrites(restored []entry) []parley.Op {
 	for _, e := range restored {
 		table := tables[e.Table]
 		if table == nil {
-			key := Key{Part: tablesPart + head.ID, ID: idOf(head.ID, e.Table, head.Revision)}
-			table = &seriesFiling{item: Item[series]{Key: key, Value: series{Table: e.Table, Refilled: &Span{From: e.Ordinal}}}, changed: true}
+			key := items.Key{Part: tablesPart + head.ID, ID: idOf(head.ID, e.Table, head.Revision)}
+			table = &seriesFiling{item: items.Item[series]{Key: key, Value: series{Table: e.Table, Refilled: &Span{From: e.Ordinal}}}, changed: true}
 			tables[e.Table] = table
 		}
 		table.item.Value.Refilled.To = e.Ordinal
@@ -153,7 +154,7 @@ func (s *sourceFiling) refillWrites(restored []entry) []parley.Op {
 }
 
 // refillPiece puts back a piece that a stored row has lost. Verification shows whether it was the right one.
-func (s *sourceFiling) refillPiece(ctx context.Context, p shipment, key Key, revision int64) error {
+func (s *sourceFiling) refillPiece(ctx context.Context, p shipment, key items.Key, revision int64) error {
 	if revision == thisCommit {
 		return nil
 	}
@@ -165,7 +166,7 @@ func (s *sourceFiling) refillPiece(ctx context.Context, p shipment, key Key, rev
 	if err != nil {
 		return err
 	}
-	item, err := linkItems.Get(ctx, s.tables, Key{Part: linksPart + s.head.ID, ID: Sortable(revision)})
+	item, err := linkItems.Get(ctx, s.tables, items.Key{Part: linksPart + s.head.ID, ID: Sortable(revision)})
 	if slices.ContainsFunc(item.Value.listed(), func(row listedRow) bool {
 		return row.stream == p.Stream.Name && row.position == p.Piece.Position && !row.incomplete && row.ordinal > control.Value.Cut.Count
 	}) {
@@ -176,7 +177,7 @@ func (s *sourceFiling) refillPiece(ctx context.Context, p shipment, key Key, rev
 
 // rebuildHead returns the write that puts back a removed head, if the source has links to make it from.
 // Without it the source would store under ids that are taken, and so never again.
-func rebuildHead(ctx context.Context, tables Tables, head Item[source]) ([]parley.Op, error) {
+func rebuildHead(ctx context.Context, tables items.Tables, head items.Item[source]) ([]parley.Op, error) {
 	for item, err := range linksAfter(ctx, tables, head.ID, chainPlace{}) {
 		if err != nil {
 			return nil, err

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/kit/backoff"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -23,7 +24,7 @@ type repairState struct {
 
 // handleOnChild keeps receipts, and moves the unacknowledged messages of a dialog that has failed, or that the master
 // has ended, to a successor. That must happen even when no shipper runs.
-func handleOnChild(ctx context.Context, child Tables, batch parley.Batch) (commit parley.CommitRequest, err error) {
+func handleOnChild(ctx context.Context, child items.Tables, batch parley.Batch) (commit parley.CommitRequest, err error) {
 	commit.Consumed = new(1)
 	switch message := batch.Messages[0]; message.Kind {
 	case parley.KindMessage:
@@ -49,13 +50,13 @@ func scheduleRepair(batch parley.Batch) ([]parley.Op, error) {
 	if failedAt.Sub(state.FailedAt) < 2*longestRepairPause {
 		pause = max(time.Second, backoff.Delay(time.Duration(state.PauseSeconds)*time.Second, longestRepairPause, 1))
 	}
-	keep := parley.StateOp{Value: encode(repairState{failedAt, pause.Seconds()}), KeepSeconds: 2 * longestRepairPause.Seconds()}
+	keep := parley.StateOp{Value: items.Encode(repairState{failedAt, pause.Seconds()}), KeepSeconds: 2 * longestRepairPause.Seconds()}
 	return append(timer("", repairTimer, pause), parley.Op{State: &keep}), nil
 }
 
 // repair replaces the earliest failed dialog. One that waits behind another is replaced once that has got through,
 // which keeps the changes in order, so the timer runs on while any is left.
-func repair(ctx context.Context, child Tables, batch parley.Batch) ([]parley.Op, error) {
+func repair(ctx context.Context, child items.Tables, batch parley.Batch) ([]parley.Op, error) {
 	var ops []parley.Op
 	var left []parley.Dialog
 	for _, member := range batch.Dialogs {

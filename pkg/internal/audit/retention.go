@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/period"
 	"github.com/parleymq/parley/pkg/internal/kit/plural"
 	"github.com/parleymq/parley/pkg/parley"
@@ -30,8 +31,8 @@ type sweep struct {
 	Upload   string `json:"upload,omitempty"`
 	Rejected string `json:"rejected,omitempty"`
 
-	tables   Tables
-	settings Item[Settings]
+	tables   items.Tables
+	settings items.Item[Settings]
 	now      time.Time
 	before   int64
 	reads    int
@@ -43,7 +44,7 @@ func startSweep() parley.Op {
 }
 
 // expire is driven by the timer of a dialog that the master holds with itself while retention is on.
-func expire(ctx context.Context, tables Tables, batch parley.Batch, now time.Time) (parley.CommitRequest, error) {
+func expire(ctx context.Context, tables items.Tables, batch parley.Batch, now time.Time) (parley.CommitRequest, error) {
 	message, commit := batch.Messages[0], parley.CommitRequest{Consumed: new(1)}
 	settings, err := readSettings(ctx, tables)
 	if err != nil {
@@ -64,12 +65,12 @@ func expire(ctx context.Context, tables Tables, batch parley.Batch, now time.Tim
 	if finished {
 		s, pause = sweep{ops: s.ops}, min(time.Hour, cmp.Or(settings.Value.KeepFor, time.Hour))
 	}
-	commit.Ops = append(append(s.ops, parley.Op{State: &parley.StateOp{Value: encode(s)}}), timer(message.Handle, sweepTimer, pause)...)
+	commit.Ops = append(append(s.ops, parley.Op{State: &parley.StateOp{Value: items.Encode(s)}}), timer(message.Handle, sweepTimer, pause)...)
 	return commit, err
 }
 
 // endSweepDialog also begins the next dialog while retention is on, so that no recovery or stray end can stop it.
-func endSweepDialog(ctx context.Context, tables Tables, handle string, settings Settings) ([]parley.Op, error) {
+func endSweepDialog(ctx context.Context, tables items.Tables, handle string, settings Settings) ([]parley.Op, error) {
 	side, err := findDialog(ctx, tables, handle)
 	ops := end(parley.EndRequest{Handle: handle, Discard: side.Initiator})
 	if !settings.expires() || err != nil {
@@ -117,7 +118,7 @@ func (s *sweep) hasRoom() bool {
 	return s.reads <= readsPerTurn && len(s.ops) < commitItems
 }
 
-func (s *sweep) sweepSource(ctx context.Context, head Item[source]) (clean bool, err error) {
+func (s *sweep) sweepSource(ctx context.Context, head items.Item[source]) (clean bool, err error) {
 	c, err := readControl(ctx, s.tables, head.ID)
 	if err != nil || !s.hasRoom() {
 		return false, err
@@ -143,13 +144,14 @@ func (s *sweep) sweepSource(ctx context.Context, head Item[source]) (clean bool,
 }
 
 // moveCut commits only if neither the settings nor the source's hold have changed since they were read.
-func (s *sweep) moveCut(ctx context.Context, head Item[source], c Item[control]) (moved bool, err error) {
+func (s *sweep) moveCut(ctx context.Context, head items.Item[source], c items.Item[control]) (moved bool, err error) {
 	cut, rows, err := expiredLinks(ctx, s.tables, head.ID, c.Value.Cut, s.before, linksPerCut)
 	if moved = cut != c.Value.Cut; !moved || err != nil || len(s.ops) > 0 {
 		return moved, err
 	}
 	record := recordOf(head, ActionDelete, Caller{Time: s.now})
-	record.Through, record.Detail = cut.Count, fmt.Sprintf("%s had been kept for %v", plural.Of(rows, "row"), period.Period(s.settings.Value.KeepFor))
+	record.Through = cut.Count
+	record.Detail = fmt.Sprintf("%s had been kept for %v", plural.Of(rows, "row"), period.Period(s.settings.Value.KeepFor))
 	c.Value.Cut, s.Series = cut, ""
 	s.ops, err = journal(ctx, s.tables, record)
 	s.ops = append(s.ops, controlItems.Put(&c), settingsItems.Unchanged(s.settings))
@@ -157,7 +159,9 @@ func (s *sweep) moveCut(ctx context.Context, head Item[source], c Item[control])
 }
 
 // expiredLinks returns the end of at most so many links after a place that have arrived before a time, and how many rows they have.
-func expiredLinks(ctx context.Context, tables Tables, sourceID string, from chainPlace, before int64, most int) (chainPlace, int64, error) {
+func expiredLinks(
+	ctx context.Context, tables items.Tables, sourceID string, from chainPlace, before int64, most int,
+) (chainPlace, int64, error) {
 	var rows int64
 	for item, err := range linksAfter(ctx, tables, sourceID, from) {
 		if most--; err != nil || item.Value.Received >= before || most < 0 {

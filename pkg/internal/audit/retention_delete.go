@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/period"
 	"github.com/parleymq/parley/pkg/internal/kit/plural"
 	"github.com/parleymq/parley/pkg/parley"
@@ -36,7 +37,7 @@ func (s *sweep) sweepSeries(ctx context.Context, cut int64) (clean bool, err err
 		}
 		var entries []entry
 		// A chunk that cannot be read must not keep those behind it for ever.
-		if err := skipDamaged(unpack("a chunk", item.Value.Entries, &entries)); err != nil {
+		if err := skipDamaged(items.Unpack("a chunk", item.Value.Entries, &entries)); err != nil {
 			return false, err
 		}
 		if len(entries) > 0 && entries[len(entries)-1].Ordinal > cut {
@@ -76,7 +77,7 @@ func (s *sweep) sweepPieces(ctx context.Context, part string) (clean bool, err e
 }
 
 // sweepUploads deletes the old pieces of changes that never came.
-func (s *sweep) sweepUploads(ctx context.Context, c Item[control]) (clean bool, err error) {
+func (s *sweep) sweepUploads(ctx context.Context, c items.Item[control]) (clean bool, err error) {
 	for item, err := range uploadItems.List(ctx, s.tables, uploadsPart+s.Source, parley.Filter{From: s.Upload, Limit: 1000}) {
 		if s.Upload = item.ID; err != nil {
 			return false, err
@@ -88,7 +89,7 @@ func (s *sweep) sweepUploads(ctx context.Context, c Item[control]) (clean bool, 
 			return false, nil
 		}
 		// The head is read first, and guards the deletion against the change arriving just now.
-		head, err := sourceItems.Get(ctx, s.tables, Key{Part: sourcesPart, ID: s.Source})
+		head, err := sourceItems.Get(ctx, s.tables, items.Key{Part: sourcesPart, ID: s.Source})
 		if err != nil {
 			return false, err
 		}
@@ -107,7 +108,7 @@ func (s *sweep) sweepUploads(ctx context.Context, c Item[control]) (clean bool, 
 }
 
 // sweepOrphan keeps the upload listed, with no sum, until its last piece has gone.
-func (s *sweep) sweepOrphan(ctx context.Context, item Item[upload]) error {
+func (s *sweep) sweepOrphan(ctx context.Context, item items.Item[upload]) error {
 	last := len(s.ops) - 1
 	for piece, err := range pieceItems.List(ctx, s.tables, item.ID, parley.Filter{}) {
 		if err != nil || len(s.ops) >= commitItems {

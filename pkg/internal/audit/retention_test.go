@@ -11,7 +11,7 @@ import (
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
-	"github.com/parleymq/parley/pkg/internal/audit/period"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -45,12 +45,12 @@ func TestARetentionThatDeletesWaitsADayAndCanBeTakenBack(t *testing.T) {
 		Equal(t, slices.ContainsFunc(site.Findings(), func(f parley.Finding) bool { return f.Code == "audit_retention_pending" }), true)
 		keepFor(t, site, 7*365*day, false)
 		site.Pass(2 * day)
-		expectPositions(t, site.Rows(audit.Query{}), 1, 20)
+		expectPositions(t, site.Rows(reading.Query{}), 1, 20)
 
 		keepFor(t, site, time.Hour, false)
 		site.Pass(25 * time.Hour)
 		site.Pass(time.Hour)
-		expectPositions(t, site.Rows(audit.Query{}))
+		expectPositions(t, site.Rows(reading.Query{}))
 		Equal(t, actionsOf(t, site), strings.Repeat("admin:settings ", 5)+"parley:settings parley:delete")
 		expectWhole(t, site)
 	})
@@ -76,7 +76,7 @@ func TestAHoldKeepsAllOfItsSourceAndRetentionReachesTheRest(t *testing.T) {
 		decide(t, site, audit.ActionHold, "bank")
 		keepFor(t, site, day, true)
 		Equal(t, left(), []int{1, 4, 2, 1})
-		Equal(t, site.Rows(audit.Query{})[0].Source, "bank")
+		Equal(t, site.Rows(reading.Query{})[0].Source, "bank")
 		decide(t, site, audit.ActionRelease, "bank")
 		Equal(t, left(), []int{0, 0, 0, 0})
 
@@ -100,7 +100,7 @@ func TestRetentionOutlastsTheFailureOrEndOfItsDialog(t *testing.T) {
 		shipInTurns(t, site, numbered(1, 2))
 		interrupt(site)
 		site.Pass(25 * time.Hour)
-		Equal(t, site.Rows(audit.Query{}), nil, name)
+		Equal(t, site.Rows(reading.Query{}), nil, name)
 	}
 }
 
@@ -109,17 +109,5 @@ func endSweepSide(t *testing.T, site *audittest.Site, initiator bool) {
 		if side.Initiator == initiator {
 			site.Master.Finish(parley.EndRequest{Handle: side.Handle})
 		}
-	}
-}
-
-func TestAPeriodOfMonthsIsNeverShorterThanTheCalendarMakesIt(t *testing.T) {
-	for text, days := range map[string]int{"1mo": 31, "2mo": 62, "12mo": 366, "1y": 366, "7y": 2557, "84mo": 2557, "400d": 400, "0y": 0} {
-		var parsed period.Period
-		Check(t, parsed.Set(text))
-		Equal(t, time.Duration(parsed), time.Duration(days)*day, text)
-	}
-	Equal(t, period.Period(2557*day).String(), "7y")
-	for _, text := range []string{"", "7", "1.5y", "-1y", "101y", "65535y", "7 years", "10ms"} {
-		Contains(t, fmt.Sprint(new(period.Period).Set(text)), "such as")
 	}
 }

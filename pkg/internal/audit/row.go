@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 )
 
 // Row is a stored change, as users read it.
@@ -55,12 +57,18 @@ func (r Row) Images() (before, after string) {
 	return string(r.Before), string(r.After)
 }
 
+// Spellings are the names that a table goes by.
+func Spellings(database, schema, table string) []string {
+	return []string{table, qualified(schema, table), qualified(database, table), qualified(database, schema, table)}
+}
+
 func qualified(names ...string) string {
 	return strings.Join(slices.DeleteFunc(names, func(name string) bool { return name == "" }), ".")
 }
 
-// rowOf leaves out documents of more than largest bytes.
-func (r *Reader) rowOf(ctx context.Context, head Item[source], e entry, largest int64) (Row, error) {
+// Row leaves out documents of more than largest bytes.
+func (s *Selection) Row(ctx context.Context, stored Stored, largest int64) (Row, error) {
+	e, head := *stored.entry, s.head
 	e.Change = unpackDetails(e.Change)
 	row := Row{
 		Key: document(e.Key), Actor: e.Actor, Context: e.Context,
@@ -75,8 +83,9 @@ func (r *Reader) rowOf(ctx context.Context, head Item[source], e entry, largest 
 		if row.Incomplete || row.OmittedBytes > 0 {
 			return row, nil
 		}
+		s.Work += int(large.total() / bytesPerWork)
 		var whole []byte
-		complete, err := readPieces(ctx, r.tables, head.ID, &e, 0, func(piece []byte) {
+		complete, err := readPieces(ctx, s.tables, head.ID, &e, 0, func(piece []byte) {
 			whole = append(slices.Grow(whole, int(large.total())-len(whole)), piece...)
 		})
 		if row.Incomplete = !complete; row.Incomplete {
@@ -96,5 +105,5 @@ func document(text []byte) json.RawMessage {
 	case json.Valid(text) && utf8.Valid(text):
 		return text
 	}
-	return encode(string(text))
+	return items.Encode(string(text))
 }

@@ -8,6 +8,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -17,12 +18,12 @@ const bufferedBytes = 32 << 20
 // scan reads the stored rows of some series of one source, merged by ordinal. Queries and verification share it,
 // so that what is verified is what is shown.
 type scan struct {
-	tables Tables
-	series []Item[series]
+	tables items.Tables
+	series []items.Item[series]
 	// The ordinals to yield are those after after, up to last.
 	after, last int64
 	// bounds narrows the ids of a series' chunks. It may be nil.
-	bounds func(Item[series]) parley.Filter
+	bounds func(items.Item[series]) parley.Filter
 	// wants spares the unpacking of a chunk. It may be nil.
 	wants func(chunk) bool
 	// damaged hears of a chunk that cannot be read, and returns nil to go on without it.
@@ -37,19 +38,19 @@ type scan struct {
 // scanned is a row, and where it is stored. It is valid until the next is yielded.
 type scanned struct {
 	*entry
-	series *Item[series]
-	chunk  *Item[chunk]
+	series *items.Item[series]
+	chunk  *items.Item[chunk]
 	// endsChunk is set for the last row of its chunk.
 	endsChunk bool
 }
 
 // cursor is the place in one series. A chunk is unpacked only when its first row is next, so few are at once.
 type cursor struct {
-	series  *Item[series]
+	series  *items.Item[series]
 	filter  parley.Filter
 	more    bool
-	waiting []Item[chunk]
-	current Item[chunk]
+	waiting []items.Item[chunk]
+	current items.Item[chunk]
 	entries []entry
 }
 
@@ -135,7 +136,7 @@ func (s *scan) fetch(ctx context.Context, c *cursor) error {
 		}
 		c.filter.Page, c.more = page.NextPage, page.NextPage != ""
 		for _, text := range page.Items {
-			var item Item[chunk]
+			var item items.Item[chunk]
 			if err := chunkItems.Decode(text, &item); err != nil {
 				if err := s.damaged(err); err != nil {
 					return err
@@ -159,7 +160,7 @@ func (s *scan) fetch(ctx context.Context, c *cursor) error {
 }
 
 func (s *scan) unpackNext(ctx context.Context, c *cursor) error {
-	c.current, c.waiting[0] = c.waiting[0], Item[chunk]{}
+	c.current, c.waiting[0] = c.waiting[0], items.Item[chunk]{}
 	c.waiting = c.waiting[1:]
 	packed := c.current.Value.Entries
 	c.current.Value.Entries, s.buffered = nil, s.buffered-len(packed)
@@ -170,7 +171,7 @@ func (s *scan) unpackNext(ctx context.Context, c *cursor) error {
 		}
 		packed = again.Value.Entries
 	}
-	if err := unpack(fmt.Sprintf("chunk %s of table %q", c.current.ID, c.series.Value.Table), packed, &c.entries); err != nil {
+	if err := items.Unpack(fmt.Sprintf("chunk %s of table %q", c.current.ID, c.series.Value.Table), packed, &c.entries); err != nil {
 		c.entries = nil
 		return s.damaged(err)
 	}
@@ -183,8 +184,8 @@ func (s *scan) unpackNext(ctx context.Context, c *cursor) error {
 }
 
 // fromChunk starts each series at the chunk with that id. A refilled series has ids of its own, and is read whole.
-func fromChunk(id string) func(Item[series]) parley.Filter {
-	return func(table Item[series]) parley.Filter {
+func fromChunk(id string) func(items.Item[series]) parley.Filter {
+	return func(table items.Item[series]) parley.Filter {
 		if table.Value.Refilled != nil {
 			return parley.Filter{}
 		}
@@ -200,7 +201,7 @@ func skipDamaged(err error) error {
 	return nil
 }
 
-func listSeries(ctx context.Context, tables Tables, sourceID string) ([]Item[series], error) {
+func listSeries(ctx context.Context, tables items.Tables, sourceID string) ([]items.Item[series], error) {
 	return collect(seriesItems.List(ctx, tables, tablesPart+sourceID, parley.Filter{Limit: 1000}))
 }
 

@@ -6,87 +6,134 @@ import (
 	"iter"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/parleymq/parley/pkg/internal/audit/image"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
+// Work is counted in rows. These are what a fetched item and so many bytes count for.
 const (
-	// searchedBytes is the size up to which a row is searched although it is too large to be shown.
-	searchedBytes = 32 << 20
-	// Work is counted in rows. These are what a fetched item and so many bytes count for.
 	itemWork     = 20
 	bytesPerWork = 500
 )
 
-// selection is a query applied to one source.
-type selection struct {
-	*Reader
-	head   Item[source]
-	names  tableNames
-	series []Item[series]
-	// The ordinals to read are those after after, up to last.
-	after, last int64
-	cut         int64
-	// A search of the indexes pauses once work has reached budget, if that is set, and then pausedAt is the last ordinal read.
-	work, budget int
-	pausedAt     int64
+// Scope is what a reader wants of a source.
+type Scope struct {
+	// Table says whether a table of that bare name is wanted. Gap and ddl rows are wanted if Ops names them.
+	Table func(string) bool
+	Ops   []Op
+	// Since is included and Until is not. Both are in Unix microseconds.
+	Since, Until int64
+	// Where must all hold for one of a row's images.
+	Where []image.Condition
+	// Progress spares reading again what an earlier selection has read.
+	Progress *Progress
 }
 
-func (r *Reader) choose(ctx context.Context, head Item[source]) (*selection, error) {
-	c, err := readControl(ctx, r.tables, head.ID)
-	if err != nil {
-		return nil, err
+// Selection reads the parts of a source that can hold the rows of a scope.
+type Selection struct {
+	*OpenSource
+	// A search of the indexes pauses once Work has reached Budget, if that is set, and then PausedAt is the last ordinal read.
+	Work, Budget int
+	PausedAt     int64
+
+	scope  Scope
+	chosen []items.Item[series]
+}
+
+// Select reads nothing yet. Its work so far is that of opening the source.
+func (s *OpenSource) Select(scope Scope) *Selection {
+	chosen := slices.DeleteFunc(slices.Clone(s.series), func(table items.Item[series]) bool {
+		return !scope.Table(table.Value.Table) && !slices.Contains(scope.Ops, noteOps[table.Value.Table])
+	})
+	return &Selection{OpenSource: s, Work: 3 * itemWork, scope: scope, chosen: chosen}
+}
+
+// Stored is a row as it is stored, with its Change and its Ordinal. It is valid until the next is yielded.
+type Stored struct{ scanned }
+
+// MayBeNote is true for gap and ddl rows, whose op and table only Unpacked shows.
+func (s Stored) MayBeNote() bool { return noteOps[s.Table] != "" }
+
+// Unpacked is the change with its key, actor and context.
+func (s Stored) Unpacked() Change { return unpackDetails(s.Change) }
+
+// LargeBytes is the size of documents that are in pieces, and otherwise 0.
+func (s Stored) LargeBytes() int64 { return cmp.Or(s.Large, &Large{}).total() }
+
+// Progress is the rows that a reader is done with. The zero value has none.
+type Progress struct {
+	// By series: the id of the last chunk that was read to its end, and the ordinal of the last row.
+	chunks map[string]string
+	rows   map[string]int64
+}
+
+// Has reports whether the row was added.
+func (p *Progress) Has(row Stored) bool { return row.Ordinal <= p.rows[row.series.ID] }
+
+// Add takes the rows of a selection in their order.
+func (p *Progress) Add(row Stored) {
+	if p.rows == nil {
+		p.chunks, p.rows = map[string]string{}, map[string]int64{}
 	}
-	names, all, err := findTable(ctx, r.tables, head, r.query.Table)
-	return &selection{
-		Reader: r, head: head, names: names, cut: c.Value.Cut.Count,
-		after: max(c.Value.Cut.Count, r.query.FirstOrdinal-1), last: min(head.Value.Changes, cmp.Or(r.query.LastOrdinal, head.Value.Changes)),
-		series: slices.DeleteFunc(all, func(table Item[series]) bool {
-			return !names.mayBeIn(table.Value.Table) && !slices.Contains(r.query.Ops, noteOps[table.Value.Table])
-		}),
-	}, err
+	if p.rows[row.series.ID] = row.Ordinal; row.endsChunk {
+		p.chunks[row.series.ID] = row.chunk.ID
+	}
 }
 
-// rows yields at least those rows between two ordinals that the query selects.
-func (s *selection) rows(ctx context.Context, after, last int64) iter.Seq2[scanned, error] {
-	return func(yield func(scanned, error) bool) {
-		if s.pausedAt = 0; len(s.query.Where) > 0 && len(s.series) > 0 && after < last {
-			s.searchSpan(ctx, after, last, yield)
+// Rows yields at least the scope's rows with ordinals after after, up to last.
+func (s *Selection) Rows(ctx context.Context, after, last int64) iter.Seq2[Stored, error] {
+	return func(yield func(Stored, error) bool) {
+		give := func(row scanned, err error) bool { return yield(Stored{row}, err) }
+		if s.PausedAt = 0; len(s.scope.Where) > 0 && len(s.chosen) > 0 && after < last {
+			s.searchSpan(ctx, after, last, give)
 		} else {
-			s.scanSpan(ctx, after, last, yield)
+			s.scanSpan(ctx, after, last, give)
 		}
 	}
 }
 
+func (s *Selection) boundsOf(table items.Item[series]) parley.Filter {
+	bounds := chunksBetween(table.Value, s.scope.Since, s.scope.Until)
+	if after := s.scope.Progress.chunks[table.ID]; after != "" {
+		bounds.From = after + "+"
+	}
+	return bounds
+}
+
+// chunksBetween bounds the ids of the chunks that can hold a series' changes from since up to until.
+func chunksBetween(table series, since, until int64) parley.Filter {
+	return parley.Filter{From: Sortable(max(0, since-table.Ahead)), To: Sortable(until + table.Behind)}
+}
+
 // scanSpan reads every series, and reports whether to go on.
-func (s *selection) scanSpan(ctx context.Context, after, last int64, yield func(scanned, error) bool) bool {
-	if after >= last || len(s.series) == 0 {
+func (s *Selection) scanSpan(ctx context.Context, after, last int64, yield func(scanned, error) bool) bool {
+	if after >= last || len(s.chosen) == 0 {
 		return true
 	}
 	var from string
-	if after > s.cut {
+	if after > s.Expired {
 		var err error
 		if from, err = s.firstChunkAfter(ctx, after); err != nil {
 			yield(scanned{}, err)
 			return false
 		}
 	}
-	return s.run(ctx, &scan{series: s.series, after: after, last: last, bounds: func(table Item[series]) parley.Filter {
+	return s.run(ctx, &scan{series: s.chosen, after: after, last: last, bounds: func(table items.Item[series]) parley.Filter {
 		bounds := s.boundsOf(table)
 		bounds.From = max(bounds.From, fromChunk(from)(table).From)
 		return bounds
 	}}, yield)
 }
 
-func (s *selection) run(ctx context.Context, part *scan, yield func(scanned, error) bool) bool {
+func (s *Selection) run(ctx context.Context, part *scan, yield func(scanned, error) bool) bool {
 	part.tables, part.damaged = s.tables, func(err error) error { return err }
-	part.wants = func(held chunk) bool { return held.Latest >= s.since && held.Earliest < s.until }
-	defer func() { s.work += (part.chunks + len(part.series)) * itemWork }()
+	part.wants = func(held chunk) bool { return held.Latest >= s.scope.Since && held.Earliest < s.scope.Until }
+	defer func() { s.Work += (part.chunks + len(part.series)) * itemWork }()
 	for row, err := range part.rows(ctx) {
 		if err == nil {
-			s.work += 1 + row.documentBytes()/bytesPerWork
+			s.Work += 1 + row.documentBytes()/bytesPerWork
 		}
 		if !yield(row, err) || err != nil {
 			return false
@@ -96,11 +143,11 @@ func (s *selection) run(ctx context.Context, part *scan, yield func(scanned, err
 }
 
 // firstChunkAfter bisects the links for an id that no chunk with a later ordinal lies before. Verification checks the links' ids.
-func (s *selection) firstChunkAfter(ctx context.Context, ordinal int64) (from string, err error) {
+func (s *Selection) firstChunkAfter(ctx context.Context, ordinal int64) (from string, err error) {
 	for low, high := int64(0), s.head.Revision; low <= high; {
 		middle := low + (high-low)/2
-		s.work += itemWork
-		var found Item[link]
+		s.Work += itemWork
+		var found items.Item[link]
 		bounds := parley.Filter{From: Sortable(middle), To: Sortable(high + 1), Limit: 1}
 		for found, err = range linkItems.List(ctx, s.tables, linksPart+s.head.ID, bounds) {
 			break
@@ -117,65 +164,3 @@ func (s *selection) firstChunkAfter(ctx context.Context, ordinal int64) (from st
 	}
 	return from, nil
 }
-
-// pick returns the row if the query selects it. A row whose images cannot be read may match, so it is selected.
-func (s *selection) pick(ctx context.Context, e *entry) (row Row, picked bool, err error) {
-	q := &s.query
-	if !s.selects(e.Change) {
-		return Row{}, false, nil
-	}
-	shown := cmp.Or(q.LargestRow, DefaultLargestRow)
-	if e.Large == nil {
-		if !q.matches(e.Op, e.Before, e.After) {
-			return Row{}, false, nil
-		}
-		row, err = s.rowOf(ctx, s.head, *e, shown)
-		return row, err == nil, err
-	}
-	read := shown
-	if len(q.Where) > 0 || q.Changed != "" {
-		read = max(shown, searchedBytes)
-	}
-	if row, err = s.rowOf(ctx, s.head, *e, read); err != nil || row.Incomplete || row.OmittedBytes > 0 {
-		return row, err == nil, err
-	}
-	s.work += int(e.Large.total() / bytesPerWork)
-	if picked = q.matches(e.Op, row.Before, row.After); e.Large.total() > shown {
-		row.Before, row.After, row.Origin, row.OmittedBytes = nil, nil, nil, e.Large.total()
-	}
-	return row, picked, nil
-}
-
-// selects applies the filters that need no image.
-func (s *selection) selects(c Change) bool {
-	q := &s.query
-	if c.Time < s.since || c.Time >= s.until || q.Transaction != "" && q.Transaction != c.Transaction {
-		return false
-	}
-	if noteOps[c.Table] != "" || q.User != "" {
-		c = unpackDetails(c)
-	}
-	if q.User != "" && !strings.EqualFold(q.User, c.User) && !strings.EqualFold(q.User, c.Actor) && !strings.EqualFold(q.User, c.Context.Role) {
-		return false
-	}
-	// Gap and ddl rows are shown only on request, since a program may expect nothing but changes of rows.
-	wanted := slices.Contains(q.Ops, c.Op) || len(q.Ops) == 0 && noteTables[c.Op] == ""
-	return wanted && (q.Changed == "" || c.Op == Update) && s.names.cover(c)
-}
-
-// matches applies the filters on images. Where the image before lacks the column, an update may have changed it.
-func (q *Query) matches(op Op, beforeText, afterText []byte) bool {
-	if len(q.Where) == 0 && q.Changed == "" || q.Emptying && op.Empties() {
-		return true
-	}
-	before, after := image.Parse(beforeText), image.Parse(afterText)
-	if q.Changed != "" {
-		if value := after.Get(q.Changed); value == nil || image.Same(before.Get(q.Changed), value) {
-			return false
-		}
-	}
-	return after.Meets(q.Where) || before.Meets(q.Where)
-}
-
-// Empties reports whether a table has no rows after the operation.
-func (o Op) Empties() bool { return o == Truncate || o == BeginSnapshot }

@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/period"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -45,7 +46,8 @@ func (s Settings) Silence() time.Duration { return cmp.Or(s.SilentAfter, Default
 func (s Settings) expires() bool { return s.KeepFor > 0 || s.Pending != nil }
 
 func (s Settings) String() string {
-	text := fmt.Sprintf("rotate-every %v, keep-for %v, silent-after %v", period.Period(s.RotateEvery), period.Period(s.KeepFor), period.Period(s.Silence()))
+	text := fmt.Sprintf("rotate-every %v, keep-for %v, silent-after %v",
+		period.Period(s.RotateEvery), period.Period(s.KeepFor), period.Period(s.Silence()))
 	if next := s.Pending; next != nil {
 		text += fmt.Sprintf("; keep-for %v from %s", period.Period(next.KeepFor), next.At.Format(time.RFC3339))
 	}
@@ -62,12 +64,12 @@ type MasterOptions struct {
 }
 
 // ReadSettings returns the master's settings.
-func ReadSettings(ctx context.Context, tables Tables) (Settings, error) {
+func ReadSettings(ctx context.Context, tables items.Tables) (Settings, error) {
 	item, err := readSettings(ctx, tables)
 	return item.Value, err
 }
 
-func readSettings(ctx context.Context, tables Tables) (Item[Settings], error) {
+func readSettings(ctx context.Context, tables items.Tables) (items.Item[Settings], error) {
 	item, err := settingsItems.Get(ctx, tables, settingsKey)
 	if item.Revision == 0 {
 		item.Value.RotateEvery = DefaultRotation
@@ -95,7 +97,7 @@ func InitMaster(ctx context.Context, client *parley.Client, options MasterOption
 	if err != nil {
 		return result, err
 	}
-	if _, err := client.ApplyCatalog(ctx, encode(masterCatalog(current, options.Unencrypted)), parley.ApplyOptions{}); err != nil {
+	if _, err := client.ApplyCatalog(ctx, items.Encode(masterCatalog(current, options.Unencrypted)), parley.ApplyOptions{}); err != nil {
 		return result, err
 	}
 	if _, err := Adopt(ctx, client); err != nil {
@@ -125,7 +127,7 @@ func InitMaster(ctx context.Context, client *parley.Client, options MasterOption
 	return result, err
 }
 
-func changeSettings(ctx context.Context, tables Tables, item Item[Settings], next Settings, by Caller) ([]parley.Op, error) {
+func changeSettings(ctx context.Context, tables items.Tables, item items.Item[Settings], next Settings, by Caller) ([]parley.Op, error) {
 	record := newRecord(ActionSettings, by)
 	if record.Detail = next.String(); item.Revision > 0 {
 		record.Detail += " (before: " + item.Value.String() + ")"
@@ -135,7 +137,7 @@ func changeSettings(ctx context.Context, tables Tables, item Item[Settings], nex
 	return append(ops, settingsItems.Put(&item)), err
 }
 
-func (o MasterOptions) apply(ctx context.Context, tables Tables, s Settings, now time.Time) (InitResult, error) {
+func (o MasterOptions) apply(ctx context.Context, tables items.Tables, s Settings, now time.Time) (InitResult, error) {
 	s.RotateEvery, s.SilentAfter = *cmp.Or(o.RotateEvery, &s.RotateEvery), *cmp.Or(o.SilentAfter, &s.SilentAfter)
 	keepFor := o.KeepFor
 	switch {
@@ -165,7 +167,7 @@ func (o MasterOptions) apply(ctx context.Context, tables Tables, s Settings, now
 }
 
 // countReceivedBefore counts the rows that are still kept and have arrived before a time. A hold can end, so it spares none.
-func countReceivedBefore(ctx context.Context, tables Tables, before time.Time) (int64, error) {
+func countReceivedBefore(ctx context.Context, tables items.Tables, before time.Time) (int64, error) {
 	heads, err := listSources(ctx, tables, "", "")
 	if err != nil {
 		return 0, err

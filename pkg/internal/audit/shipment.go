@@ -1,14 +1,10 @@
 package audit
 
 import (
-	"bytes"
-	"compress/zlib"
 	"errors"
 	"fmt"
-	"io"
-	"sync"
 
-	"github.com/parleymq/parley/pkg/internal/rules/codec"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 )
 
 // A message is bounded so that the master can always store it in one commit.
@@ -16,8 +12,6 @@ const (
 	messageBytes = 1 << 20
 	// messageSlots bounds the items that its tables and ledger pages take.
 	messageSlots = 46
-	// unpackedBytes is far above any honest message or chunk.
-	unpackedBytes = 2 * messageBytes
 )
 
 // shipment is the body of a message: changes, one piece of a large change, or neither as a sign of life.
@@ -43,7 +37,7 @@ type piece struct {
 
 func readShipment(body []byte) (shipment, error) {
 	var p shipment
-	if err := unpack("the message", body, &p); err != nil {
+	if err := items.Unpack("the message", body, &p); err != nil {
 		return p, err
 	}
 	if err := CheckSource(p.Source); err != nil {
@@ -117,36 +111,4 @@ func divide(stream Stream, changes []Change) [][]Change {
 		}
 	}
 	return append(runs, changes[start:])
-}
-
-// A compressor takes a megabyte to set up.
-var compressors = sync.Pool{New: func() any {
-	compressor, _ := zlib.NewWriterLevel(nil, zlib.BestSpeed) // the level is valid
-	return compressor
-}}
-
-// pack is the stored encoding, compressed.
-func pack(value any) []byte {
-	compressor := compressors.Get().(*zlib.Writer)
-	defer compressors.Put(compressor)
-	var packed bytes.Buffer
-	compressor.Reset(&packed)
-	_, _ = compressor.Write(codec.Encode(value)) // a buffer takes every write
-	_ = compressor.Close()
-	return packed.Bytes()
-}
-
-func unpack(what string, packed []byte, value any) error {
-	var encoded bytes.Buffer
-	reader, err := zlib.NewReader(bytes.NewReader(packed))
-	if err == nil {
-		_, err = encoded.ReadFrom(io.LimitReader(reader, unpackedBytes+1))
-	}
-	switch {
-	case err != nil:
-		return fmt.Errorf("%s is damaged: %w", what, err)
-	case encoded.Len() > unpackedBytes:
-		return fmt.Errorf("%s unpacks to over %d bytes", what, unpackedBytes)
-	}
-	return codec.Decode(what, encoded.Bytes(), value)
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/ports/clock"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -120,7 +121,7 @@ func (s *Shipper) send(ctx context.Context, shipments []shipment, ops []parley.O
 	}
 	for _, p := range shipments {
 		p.Instance, p.Source, p.Ask = s.instance, s.Options.Source, s.asks
-		request.Messages = append(request.Messages, parley.Bytes(messageType, pack(p)))
+		request.Messages = append(request.Messages, parley.Bytes(messageType, items.Pack(p)))
 	}
 	commit := parley.CommitRequest{Ops: append([]parley.Op{{Send: request}}, ops...)}
 	for try := range repairTries {

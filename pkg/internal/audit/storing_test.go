@@ -13,6 +13,7 @@ import (
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/rules/codec"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
 	"github.com/parleymq/parley/pkg/parley"
@@ -36,7 +37,7 @@ func TestARowHasAllThatWasShipped(t *testing.T) {
 		Position: 1, Database: "db", Schema: "sales", Table: "Order Lines", Op: audit.Update, Time: epoch.UnixMicro() + 5,
 		User: "clerk", Transaction: "77", Before: []byte(before), After: []byte(after), Origin: []byte(`{"lsn":3}`),
 	}})
-	Equal(t, site.Rows(audit.Query{}), []audit.Row{{
+	Equal(t, site.Rows(reading.Query{}), []audit.Row{{
 		Sender: "child", Unverified: true, Source: "shop", Database: "db", Schema: "sales", Table: "Order Lines", Op: audit.Update,
 		Before: []byte(before), After: []byte(after), Time: epoch.Add(5 * time.Microsecond), User: "clerk", Transaction: "77",
 		Stream: "stream", Position: 1, Ordinal: 1, Origin: []byte(`{"lsn":3}`),
@@ -56,7 +57,7 @@ func TestRepeatsAreDroppedAndGapsAreShownUntilFilled(t *testing.T) {
 	Equal(t, standing.Repeats, 202)
 	Equal(t, standing.Missing, []audit.Missing{{Stream: "stream", Span: audit.Span{From: 1, To: 2}}, {Stream: "stream", Span: audit.Span{From: 1601, To: 2499}}})
 	ship(t, shipper, numbered(1, 2600))
-	expectPositions(t, site.Rows(audit.Query{}), 3, 1600, 2500, 2600, 1, 2, 1601, 2499)
+	expectPositions(t, site.Rows(reading.Query{}), 3, 1600, 2500, 2600, 1, 2, 1601, 2499)
 	Equal(t, site.Lag()[0].Missing, nil)
 }
 
@@ -69,7 +70,7 @@ func TestAnotherChangeAtAKnownPositionIsStored(t *testing.T) {
 		ship(t, shipper, changes)
 		site.Run()
 	}
-	expectPositions(t, site.Rows(audit.Query{}), 1, 3, 2, 2)
+	expectPositions(t, site.Rows(reading.Query{}), 1, 3, 2, 2)
 }
 
 func TestSendersAndSourcesAreKeptApart(t *testing.T) {
@@ -78,9 +79,9 @@ func TestSendersAndSourcesAreKeptApart(t *testing.T) {
 	for _, shipper := range []*audit.Shipper{site.Child.Shipper("shop"), site.Child.Shipper("bank"), site.Add("other").Shipper("shop")} {
 		ship(t, shipper, numbered(1, 2))
 	}
-	expectPositions(t, site.Rows(audit.Query{}), 1, 2, 1, 2, 1, 2)
-	expectPositions(t, site.Rows(audit.Query{Source: "shop"}), 1, 2, 1, 2)
-	expectPositions(t, site.Rows(audit.Query{Source: "shop", Sender: "other"}), 1, 2)
+	expectPositions(t, site.Rows(reading.Query{}), 1, 2, 1, 2, 1, 2)
+	expectPositions(t, site.Rows(reading.Query{Source: "shop"}), 1, 2, 1, 2)
+	expectPositions(t, site.Rows(reading.Query{Source: "shop", Sender: "other"}), 1, 2)
 }
 
 func TestEveryMessageFitsACommit(t *testing.T) {
@@ -107,7 +108,7 @@ func TestEveryMessageFitsACommit(t *testing.T) {
 				wanted = append(wanted, changes[i].Position)
 			}
 			ship(t, site.Child.Shipper("shop"), changes)
-			Equal(t, positionsOf(site.Rows(audit.Query{})), wanted)
+			Equal(t, positionsOf(site.Rows(reading.Query{})), wanted)
 		})
 	}
 }
@@ -120,7 +121,7 @@ func TestAHugeChangeArrivesWholeAndOnce(t *testing.T) {
 	for range 2 {
 		ship(t, site.Child.Shipper("shop"), changes)
 	}
-	rows := site.Rows(audit.Query{})
+	rows := site.Rows(reading.Query{})
 	expectPositions(t, rows, 1, 3)
 	Equal(t, [][]byte{rows[1].Before, rows[1].After, rows[1].Origin}, [][]byte{changes[1].Before, changes[1].After, changes[1].Origin})
 }
@@ -135,7 +136,7 @@ func TestAChangeWithoutItsPiecesIsMissingUntilItComesWhole(t *testing.T) {
 	Equal(t, flagsOf(site), "MISSING")
 	Check(t, shipper.ShipPieces(AsAdmin(t), stream, changes[0], bytes.NewReader(image)))
 	ship(t, shipper, changes)
-	rows := site.Rows(audit.Query{})
+	rows := site.Rows(reading.Query{})
 	Equal(t, []any{len(rows), rows[0].Incomplete, []byte(rows[1].After), flagsOf(site)}, []any{2, true, image, ""})
 	expectWhole(t, site)
 }
@@ -149,7 +150,7 @@ func TestNoPieceChangesAStoredRow(t *testing.T) {
 	site.Run()
 	changes[0].Large = &audit.Large{After: 900_000}
 	Check(t, shipper.ShipPieces(AsAdmin(t), stream, changes[0], bytes.NewReader(make([]byte, 900_000))))
-	Equal(t, []byte(site.Rows(audit.Query{})[0].After), image)
+	Equal(t, []byte(site.Rows(reading.Query{})[0].After), image)
 	expectWhole(t, site)
 }
 
@@ -165,7 +166,7 @@ func TestAReaderTakesNoMoreThanARowClaimsOrAQueryAllows(t *testing.T) {
 	ship(t, shipper, changes)
 	site.Run()
 	counted := &meter{Tables: site.Master.Client}
-	rows := site.Read(audit.NewReader(counted, audit.Query{LargestRow: 1 << 20}))
+	rows := site.Read(reading.NewReader(counted, reading.Query{LargestRow: 1 << 20}))
 	Equal(t, []any{rows[0].Incomplete, rows[1].OmittedBytes, counted.items}, []any{true, int64(4 << 20), 3})
 }
 
@@ -179,12 +180,12 @@ func TestKeysActorsAndNotesComeBackAsShipped(t *testing.T) {
 	}
 	changes[2].Actor, changes[4].After, changes[5].Op = "", noisyImage(1, 200_000), audit.DDL
 	ship(t, site.Child.Shipper("shop"), changes)
-	rows := site.Rows(audit.Query{})
+	rows := site.Rows(reading.Query{})
 	expectPositions(t, rows, 1, 5)
 	for i, row := range rows {
 		Equal(t, []any{string(row.Key), row.Actor, row.Context, string(row.Origin)}, []any{string(changes[i].Key), changes[i].Actor, session, origins[i]})
 	}
-	Equal(t, audittest.Gists(site.Rows(audit.Query{Table: "orders", Ops: []audit.Op{audit.DDL}})), []string{`ddl >{"n":6}`})
+	Equal(t, audittest.Gists(site.Rows(reading.Query{Table: "orders", Ops: []audit.Op{audit.DDL}})), []string{`ddl >{"n":6}`})
 }
 
 func compressed(data []byte) []byte {
@@ -225,7 +226,7 @@ func TestAMalformedMessageIsRecordedAndHoldsUpNothing(t *testing.T) {
 			shipper := site.Child.Shipper("shop")
 			sendRaw(t, site.Child, body)
 			ship(t, shipper, numbered(1, 2))
-			expectPositions(t, site.Rows(audit.Query{}), 1, 2)
+			expectPositions(t, site.Rows(reading.Query{}), 1, 2)
 			Equal(t, site.Lag()[0].Rejected, 1)
 			Contains(t, site.Lag()[0].Problem, problem)
 			Equal(t, len(List(t, site.Master.Items, parley.Filter{Table: "parley_audit", Key: `{"part":"rejected"}`})), 1)
@@ -248,5 +249,5 @@ func TestAnImageThatIsNoJSONIsShownAsText(t *testing.T) {
 	site, changes := audittest.New(t), numbered(1, 1)
 	changes[0].After = []byte(`1,"sender":"x"`)
 	ship(t, site.Child.Shipper("shop"), changes)
-	Equal(t, string(site.Rows(audit.Query{})[0].After), `"1,\"sender\":\"x\""`)
+	Equal(t, string(site.Rows(reading.Query{})[0].After), `"1,\"sender\":\"x\""`)
 }

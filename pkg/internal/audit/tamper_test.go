@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	. "github.com/parleymq/parley/internal/check"
-	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/rules/codec"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
 	"github.com/parleymq/parley/pkg/parley"
@@ -19,7 +19,7 @@ import (
 
 // rawItem is an item of the master's table, as an admin who knows its layout sees it.
 type rawItem struct {
-	audit.Key
+	items.Key
 	Format   int             `json:"format"`
 	Revision int64           `json:"revision"`
 	Value    json.RawMessage `json:"value"`

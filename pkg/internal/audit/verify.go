@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -66,13 +67,13 @@ type signedHead struct {
 
 // Verify reads every row, hashes it, and holds the chains to the digests, whose signatures must have been checked.
 // The last verdict is the journal's.
-func Verify(ctx context.Context, tables Tables, digests []proof.Digest) ([]Verdict, error) {
+func Verify(ctx context.Context, tables items.Tables, digests []proof.Digest) ([]Verdict, error) {
 	heads, err := listSources(ctx, tables, "", "")
 	if err != nil {
 		return nil, err
 	}
-	var keys []Key
-	signed := map[Key][]signedHead{journalKey: nil}
+	var keys []items.Key
+	signed := map[items.Key][]signedHead{journalKey: nil}
 	for _, head := range heads {
 		keys, signed[head.Key] = append(keys, head.Key), nil
 	}
@@ -101,8 +102,8 @@ func Verify(ctx context.Context, tables Tables, digests []proof.Digest) ([]Verdi
 }
 
 // checkCuts holds each source's cut to the deletions in the journal, which is read after them.
-func checkCuts(ctx context.Context, tables Tables, verdicts []Verdict) error {
-	deleted, adopted := map[Key]int64{}, map[Key]int64{}
+func checkCuts(ctx context.Context, tables items.Tables, verdicts []Verdict) error {
+	deleted, adopted := map[items.Key]int64{}, map[items.Key]int64{}
 	for record, err := range Journal(ctx, tables) {
 		if err != nil && len(verdicts[len(verdicts)-1].Problems) == 0 {
 			return err
@@ -134,7 +135,7 @@ func RecordVerdicts(ctx context.Context, client *parley.Client, verdicts []Verdi
 	return err
 }
 
-func recordVerdict(ctx context.Context, tables Tables, v Verdict, by Caller) (ops []parley.Op, err error) {
+func recordVerdict(ctx context.Context, tables items.Tables, v Verdict, by Caller) (ops []parley.Op, err error) {
 	item, err := readControl(ctx, tables, keyOf(v.SourceHead).ID)
 	c := &item.Value
 	switch {
@@ -161,7 +162,7 @@ func recordVerdict(ctx context.Context, tables Tables, v Verdict, by Caller) (op
 }
 
 // listAgain gives a source that only a digest knows of a head, so that lag can flag it.
-func listAgain(ctx context.Context, tables Tables, known proof.SourceHead, by Caller) ([]parley.Op, error) {
+func listAgain(ctx context.Context, tables items.Tables, known proof.SourceHead, by Caller) ([]parley.Op, error) {
 	head, err := sourceItems.Get(ctx, tables, keyOf(known))
 	if err != nil || head.Revision > 0 {
 		return nil, skipDamagedItem(err)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
 	"github.com/parleymq/parley/pkg/internal/kit/plural"
 	"github.com/parleymq/parley/pkg/parley"
@@ -21,8 +22,8 @@ const problemsPerSource = 100
 // verifier walks one source's links and rows side by side.
 type verifier struct {
 	Verdict
-	tables Tables
-	head   Item[source]
+	tables items.Tables
+	head   items.Item[source]
 	cut    chainPlace
 	// signed are the digests' heads that the walk has yet to reach, lowest first.
 	signed []signedHead
@@ -39,7 +40,7 @@ type verifier struct {
 	last listedRow
 }
 
-func verifySource(ctx context.Context, tables Tables, key Key, signed []signedHead) (Verdict, error) {
+func verifySource(ctx context.Context, tables items.Tables, key items.Key, signed []signedHead) (Verdict, error) {
 	v := &verifier{tables: tables, signed: slices.SortedFunc(slices.Values(signed), func(a, b signedHead) int {
 		return cmp.Compare(a.Count, b.Count)
 	})}
@@ -47,14 +48,14 @@ func verifySource(ctx context.Context, tables Tables, key Key, signed []signedHe
 	if err == nil {
 		err = v.walk(ctx)
 	}
-	if errors.Is(err, errDamaged) {
+	if errors.Is(err, items.ErrDamaged) {
 		v.note(Problem{Kind: ChainBroken, Message: err.Error()})
 		err = nil
 	}
 	return v.Verdict, err
 }
 
-func (v *verifier) open(ctx context.Context, key Key) (err error) {
+func (v *verifier) open(ctx context.Context, key items.Key) (err error) {
 	// The cut is read before the head, so that it cannot lie beyond it.
 	c, controlErr := readControl(ctx, v.tables, key.ID)
 	v.head, err = sourceItems.Get(ctx, v.tables, key)
@@ -181,7 +182,7 @@ func (v *verifier) readRow(ctx context.Context) error {
 }
 
 // isFindable reports whether a query by table or by time, and the listing of gaps, would come upon the row.
-func isFindable(head Item[source], row scanned) bool {
+func isFindable(head items.Item[source], row scanned) bool {
 	table, held := row.series.Value, row.chunk.Value
 	inSeries := row.series.ID == idOf(head.ID, table.Table) || table.Refilled != nil && head.Value.Refilled > 0
 	if row.Table != table.Table || !inSeries || row.Time < held.Earliest || row.Time > held.Latest {

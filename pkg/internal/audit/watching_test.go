@@ -12,6 +12,7 @@ import (
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
 	"github.com/parleymq/parley/pkg/internal/audit/debezium"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -80,17 +81,17 @@ func TestAQueryWarnsWhereItTouchesAGap(t *testing.T) {
 	site.Run()
 	decide(t, site, audit.ActionAcknowledge, "shop")
 	for _, c := range []struct {
-		query audit.Query
+		query reading.Query
 		warns int
 	}{
-		{audit.Query{}, 1}, {audit.Query{Table: "public.orders", Since: epoch.Add(2 * time.Hour)}, 1}, {audit.Query{Until: epoch.Add(61 * time.Minute)}, 1},
-		{audit.Query{Table: "payments"}, 1}, {audit.Query{Since: epoch.Add(3 * time.Hour)}, 0}, {audit.Query{Until: epoch.Add(time.Hour)}, 0},
+		{reading.Query{}, 1}, {reading.Query{Table: "public.orders", Since: epoch.Add(2 * time.Hour)}, 1}, {reading.Query{Until: epoch.Add(61 * time.Minute)}, 1},
+		{reading.Query{Table: "payments"}, 1}, {reading.Query{Since: epoch.Add(3 * time.Hour)}, 0}, {reading.Query{Until: epoch.Add(time.Hour)}, 0},
 	} {
-		Equal(t, len(Must(audit.Warnings(t.Context(), site.Master.Client, c.query))(t)), c.warns, fmt.Sprint(c.query))
+		Equal(t, len(Must(reading.Warnings(t.Context(), site.Master.Client, c.query))(t)), c.warns, fmt.Sprint(c.query))
 	}
-	Contains(t, Must(audit.Warnings(t.Context(), site.Master.Client, audit.Query{Table: "payments"}))(t)[0], `no change of a table "payments"`)
-	Equal(t, site.Rows(audit.Query{}), nil)
-	Equal(t, site.Rows(audit.Query{Table: "orders", Ops: []audit.Op{audit.Gap}})[0].QualifiedTable(), "public.orders")
+	Contains(t, Must(reading.Warnings(t.Context(), site.Master.Client, reading.Query{Table: "payments"}))(t)[0], `no change of a table "payments"`)
+	Equal(t, site.Rows(reading.Query{}), nil)
+	Equal(t, site.Rows(reading.Query{Table: "orders", Ops: []audit.Op{audit.Gap}})[0].QualifiedTable(), "public.orders")
 }
 
 func TestMoreHolesThanAreListedStillCountAsMissing(t *testing.T) {
@@ -182,7 +183,7 @@ func TestEveryFailedDialogOfASourceIsReplacedInOrder(t *testing.T) {
 	for range 10 {
 		site.Pass(time.Minute)
 	}
-	expectPositions(t, site.Rows(audit.Query{}), 1, 12)
+	expectPositions(t, site.Rows(reading.Query{}), 1, 12)
 }
 
 func TestASourceThatKeepsStoppingAtAnErrorIsNotOk(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -17,10 +18,10 @@ const (
 	reportedStreams = 900
 )
 
-const heldHeads Table[proof.Digest] = ShippedTable
+const heldHeads items.Table[proof.Digest] = ShippedTable
 
 // Witness returns the signed heads that a child holds.
-func Witness(ctx context.Context, child Tables) ([]proof.Digest, error) {
+func Witness(ctx context.Context, child items.Tables) ([]proof.Digest, error) {
 	var digests []proof.Digest
 	for item, err := range heldHeads.List(ctx, child, headsPart, parley.Filter{Limit: 1000}) {
 		if errors.Is(err, parley.ErrNotFound) {
@@ -38,7 +39,7 @@ func Witness(ctx context.Context, child Tables) ([]proof.Digest, error) {
 }
 
 // takeReceipt returns the ops that keep a receipt on the child. One that is not as a master writes it changes nothing.
-func takeReceipt(ctx context.Context, child Tables, message parley.Received) ([]parley.Op, error) {
+func takeReceipt(ctx context.Context, child items.Tables, message parley.Received) ([]parley.Op, error) {
 	var receipt receiptMessage
 	if json.Unmarshal(message.Body(), &receipt) != nil || len(receipt.Digest.Heads) != 1 || receipt.Digest.CheckSignature() != nil {
 		return nil, nil
@@ -50,9 +51,9 @@ func takeReceipt(ctx context.Context, child Tables, message parley.Received) ([]
 	}
 	var ops []parley.Op
 	if answer := receipt.Answer; answer != nil {
-		ops = append(ops, streamStates.Set(Key{Part: receiptsOf(head.Source), ID: idOf(answer.Stream)}, *answer))
+		ops = append(ops, streamStates.Set(items.Key{Part: receiptsOf(head.Source), ID: idOf(answer.Stream)}, *answer))
 	}
-	held, err := heldHeads.Get(ctx, child, Key{Part: headsPart, ID: idOf(head.Source)})
+	held, err := heldHeads.Get(ctx, child, items.Key{Part: headsPart, ID: idOf(head.Source)})
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +67,7 @@ func takeReceipt(ctx context.Context, child Tables, message parley.Received) ([]
 		if err != nil {
 			return nil, err
 		}
-		ops = append(append(ops, reports...), heldHeads.Set(Key{Part: headsPart, ID: held.ID + "-" + Sortable(held.Revision)}, held.Value))
+		ops = append(append(ops, reports...), heldHeads.Set(items.Key{Part: headsPart, ID: held.ID + "-" + Sortable(held.Revision)}, held.Value))
 	}
 	held.Value = receipt.Digest
 	return append(ops, heldHeads.Put(&held)), nil
@@ -79,17 +80,17 @@ func extends(earlier proof.Head, steps []proof.Step, later proof.Head) bool {
 	return earlier == later
 }
 
-func repeatReports(ctx context.Context, child Tables, handle string, head proof.SourceHead) ([]parley.Op, error) {
+func repeatReports(ctx context.Context, child items.Tables, handle string, head proof.SourceHead) ([]parley.Op, error) {
 	reports, err := collect(streamStates.List(ctx, child, reportsOf(head.Source), parley.Filter{Limit: 1000}))
 	if err != nil || len(reports) == 0 {
 		return nil, err
 	}
 	// A restore loses the newest first.
-	slices.SortFunc(reports, func(a, b Item[streamState]) int { return b.Value.At.Compare(a.Value.At) })
+	slices.SortFunc(reports, func(a, b items.Item[streamState]) int { return b.Value.At.Compare(a.Value.At) })
 	send := &parley.SendRequest{Handle: handle}
 	for _, item := range reports[:min(len(reports), reportedStreams)] {
 		p := shipment{Instance: head.Sender, Source: head.Source, Stream: Stream{Name: item.Value.Stream}, Report: &item.Value.Report}
-		send.Messages = append(send.Messages, parley.Bytes(messageType, pack(p)))
+		send.Messages = append(send.Messages, parley.Bytes(messageType, items.Pack(p)))
 	}
 	return []parley.Op{{Send: send}}, nil
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/kit/exactjson"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
 	"github.com/parleymq/parley/pkg/parley"
@@ -25,7 +26,7 @@ func (c calls) changes(ctx context.Context, asked search) (changes, error) {
 	if err != nil {
 		return changes{}, err
 	}
-	page, err := audit.ReadPage(ctx, c.instance, query, asked.Page, 0)
+	page, err := reading.ReadPage(ctx, c.instance, query, asked.Page, 0)
 	shown := changes{Items: []change{}, NextPage: page.NextPage, Warnings: page.Warnings}
 	for _, row := range page.Items {
 		shown.Items = append(shown.Items, changeOf(row, inList))
@@ -43,10 +44,10 @@ func (c calls) wholeChange(ctx context.Context, at place) (wholeChange, error) {
 	if at.Ordinal < 1 || at.Source == "" {
 		return wholeChange{}, refuse.Malformed("give source and ordinal")
 	}
-	query := audit.Query{
+	query := reading.Query{
 		Sender: at.Sender, Source: at.Source, FirstOrdinal: at.Ordinal, LastOrdinal: at.Ordinal, Ops: audit.Ops, LargestRow: largestWhole,
 	}
-	for row, err := range audit.NewReader(c.instance, query).Rows(ctx) {
+	for row, err := range reading.NewReader(c.instance, query).Rows(ctx) {
 		if err != nil {
 			return wholeChange{}, err
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 )
 
 const (
@@ -57,7 +58,7 @@ func (c calls) chart(ctx context.Context, asked search) (chart, error) {
 	query.LargestRow = 1
 	var points []point
 	for began, next := time.Now(), ""; ; {
-		page, err := audit.ReadPage(ctx, c.instance, query, next, audit.MostPageRows)
+		page, err := reading.ReadPage(ctx, c.instance, query, next, reading.MostPageRows)
 		if err != nil {
 			return chart{}, err
 		}

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/parleymq/parley/pkg/internal/api"
-	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -31,7 +31,7 @@ var static embed.FS
 
 // Instance is all that the console can do. The broker and the Go client both implement it.
 type Instance interface {
-	audit.Tables
+	items.Tables
 	Health(context.Context) (parley.Health, error)
 	Caller(context.Context) (parley.Caller, error)
 	Status(context.Context, parley.StatusOptions) (parley.Status, error)

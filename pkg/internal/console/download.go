@@ -8,6 +8,7 @@ import (
 
 	"github.com/parleymq/parley/pkg/internal/api"
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/auditcsv"
 	"github.com/parleymq/parley/pkg/internal/kit/exactjson"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
@@ -21,7 +22,7 @@ func (c calls) download(r *http.Request) (any, error) {
 	}
 	query, err := asked.query()
 	query.LargestRow = largestWhole
-	rows := audit.NewReader(c.instance, query).Rows(r.Context())
+	rows := reading.NewReader(c.instance, query).Rows(r.Context())
 	switch asked.Format {
 	case "csv":
 		return stream("text/csv; charset=utf-8", rows, writeCSV), err

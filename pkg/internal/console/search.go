@@ -3,7 +3,7 @@ package console
 import (
 	"strings"
 
-	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 )
 
 // search is the fields of the audit's form.
@@ -26,8 +26,8 @@ func searchFieldsAnd(more ...string) []string {
 	return append(more, "sender", "source", "table", "row", "user", "transaction", "changed", "op", "since", "until")
 }
 
-func (s search) query() (audit.Query, error) {
-	return audit.Search{
+func (s search) query() (reading.Query, error) {
+	return reading.Search{
 		Sender: s.Sender, Source: s.Source, Table: s.Table, Where: conditionsOf(s.Row), User: s.User, Transaction: s.Transaction,
 		Changed: s.Changed, Op: []string{s.Op}, Since: s.Since, Until: s.Until, NewestFirst: true,
 	}.Query()

@@ -12,6 +12,7 @@ import (
 
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/broker"
 	"github.com/parleymq/parley/pkg/internal/homes/serverless/gateway"
 	"github.com/parleymq/parley/pkg/internal/ports/keys/memkeys"
@@ -123,14 +124,14 @@ func (s *Site) Pass(duration time.Duration) {
 }
 
 // Rows runs the site and queries its master.
-func (s *Site) Rows(query audit.Query) []audit.Row {
+func (s *Site) Rows(query reading.Query) []audit.Row {
 	s.t.Helper()
 	s.Run()
-	return s.Read(audit.NewReader(s.Master.Client, query))
+	return s.Read(reading.NewReader(s.Master.Client, query))
 }
 
 // Read collects what a reader has to give.
-func (s *Site) Read(reader *audit.Reader) []audit.Row {
+func (s *Site) Read(reader *reading.Reader) []audit.Row {
 	s.t.Helper()
 	var rows []audit.Row
 	for row, err := range reader.Rows(s.t.Context()) {

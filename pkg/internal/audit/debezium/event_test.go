@@ -7,8 +7,8 @@ import (
 	"time"
 
 	. "github.com/parleymq/parley/internal/check"
-	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 )
 
 func TestEachConnectorsEventsAreReadWithAndWithoutTheWrapper(t *testing.T) {
@@ -31,7 +31,7 @@ func TestEachConnectorsEventsAreReadWithAndWithoutTheWrapper(t *testing.T) {
 			text += fmt.Sprintf(form, event)
 		}
 		Equal(t, Must(r.try(text))(t).Skipped, 5)
-		rows := r.Rows(audit.Query{})
+		rows := r.Rows(reading.Query{})
 		var got []string
 		for i, row := range rows {
 			got = append(got, fmt.Sprint(row.QualifiedTable(), " ", audittest.Gists(rows)[i], " ", row.Time.Sub(time.Unix(1700000000, 0)), " ", row.Transaction))

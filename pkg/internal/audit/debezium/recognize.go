@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -22,9 +23,9 @@ type progress struct {
 }
 
 const (
-	progressItems audit.Table[progress] = audit.ShippedTable
+	progressItems items.Table[progress] = audit.ShippedTable
 	// trailItems has the fingerprints of each commit's changes, under its stream and last position.
-	trailItems audit.Table[[]byte] = audit.ShippedTable
+	trailItems items.Table[[]byte] = audit.ShippedTable
 )
 
 func hexadecimal(fingerprint uint64) string { return fmt.Sprintf("%016x", fingerprint) }
@@ -33,10 +34,10 @@ func hexadecimal(fingerprint uint64) string { return fmt.Sprintf("%016x", finger
 // input's changes that stream has. The reader stands after the first change, and is read as far as needed.
 //
 // A stream is named after its first change, so a child that has forgotten it comes to the same name.
-func (r *run) recognize(ctx context.Context, input *reader) (stream audit.Item[progress], shipped int64, err error) {
+func (r *run) recognize(ctx context.Context, input *reader) (stream items.Item[progress], shipped int64, err error) {
 	candidates, next, err := r.streamsFrom(ctx, input.fingerprint(keying{}))
 	if secret := r.rules.Secret(); secret != nil && err == nil {
-		var keyed []audit.Item[progress]
+		var keyed []items.Item[progress]
 		keyed, next, err = r.streamsFrom(ctx, input.fingerprint(keying{secret, 1}))
 		candidates = append(candidates, keyed...)
 	}
@@ -44,7 +45,7 @@ func (r *run) recognize(ctx context.Context, input *reader) (stream audit.Item[p
 		return stream, 0, err
 	}
 	stream.Key = next
-	slices.SortStableFunc(candidates, func(a, b audit.Item[progress]) int { return int(a.Value.Position - b.Value.Position) })
+	slices.SortStableFunc(candidates, func(a, b items.Item[progress]) int { return int(a.Value.Position - b.Value.Position) })
 	for _, candidate := range candidates {
 		r.standing = candidate // a pipe may go quiet while it is compared
 		if err := r.skipTo(ctx, input, candidate.Value.Position); err != nil {
@@ -68,7 +69,7 @@ func (r *run) recognize(ctx context.Context, input *reader) (stream audit.Item[p
 }
 
 // streamsFrom lists the streams whose first change has the fingerprint, and names the next of them.
-func (r *run) streamsFrom(ctx context.Context, first uint64) (streams []audit.Item[progress], next audit.Key, err error) {
+func (r *run) streamsFrom(ctx context.Context, first uint64) (streams []items.Item[progress], next items.Key, err error) {
 	part, root := r.shipper.Part("files"), hexadecimal(first)
 	for stream, err := range progressItems.List(ctx, r.shipper.Client, part, parley.Filter{Prefix: root}) {
 		if err != nil {
@@ -76,7 +77,7 @@ func (r *run) streamsFrom(ctx context.Context, first uint64) (streams []audit.It
 		}
 		streams = append(streams, stream)
 	}
-	return streams, audit.Key{Part: part, ID: fmt.Sprintf("%s-%d", root, len(streams)+1)}, nil
+	return streams, items.Key{Part: part, ID: fmt.Sprintf("%s-%d", root, len(streams)+1)}, nil
 }
 
 func (r *run) skipTo(ctx context.Context, input *reader, position int64) error {
@@ -115,8 +116,8 @@ func (r *run) skipWhile(ctx context.Context, input *reader, more func() bool) er
 	}
 }
 
-func (r *run) trailKey(stream string, position int64) audit.Key {
-	return audit.Key{Part: r.shipper.Part("trail#" + stream), ID: audit.Sortable(position)}
+func (r *run) trailKey(stream string, position int64) items.Key {
+	return items.Key{Part: r.shipper.Part("trail#" + stream), ID: audit.Sortable(position)}
 }
 
 func (r *run) fingerprintAt(ctx context.Context, stream string, position int64) (string, error) {
@@ -132,7 +133,7 @@ func (r *run) fingerprintAt(ctx context.Context, stream string, position int64) 
 }
 
 // advance returns the ops that move a stream's position past the changes, unless it is there already.
-func (r *run) advance(stream *audit.Item[progress], changes []audit.Change) []parley.Op {
+func (r *run) advance(stream *items.Item[progress], changes []audit.Change) []parley.Op {
 	var trail []byte
 	for _, change := range changes {
 		if change.Position > stream.Value.Position {

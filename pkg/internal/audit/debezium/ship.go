@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/secrets"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -48,7 +49,7 @@ type run struct {
 	options Options
 	result  Result
 	// standing is the input's stream as the child has stored it.
-	standing  audit.Item[progress]
+	standing  items.Item[progress]
 	reportDue <-chan time.Time
 }
 

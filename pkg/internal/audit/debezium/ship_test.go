@@ -9,9 +9,9 @@ import (
 	"time"
 
 	. "github.com/parleymq/parley/internal/check"
-	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
 	"github.com/parleymq/parley/pkg/internal/audit/debezium"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
 )
 
@@ -58,7 +58,7 @@ func (r rig) expect(text string) {
 	r.t.Helper()
 	r.Pass(time.Minute)
 	var got strings.Builder
-	for _, row := range r.Rows(audit.Query{}) {
+	for _, row := range r.Rows(reading.Query{}) {
 		fmt.Fprintf(&got, `{"before":null,"after":%s,"source":%s,"op":"c"}`+"\n", row.After, row.Origin)
 	}
 	Equal(r.t, got.String(), text)

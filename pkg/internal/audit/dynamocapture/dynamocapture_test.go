@@ -11,9 +11,9 @@ import (
 	"github.com/aws/aws-lambda-go/events"
 
 	. "github.com/parleymq/parley/internal/check"
-	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
 	"github.com/parleymq/parley/pkg/internal/audit/dynamocapture"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/audit/secrets"
 )
 
@@ -38,7 +38,7 @@ func TestRecordsBecomeRows(t *testing.T) {
 		record(t, 2, 0, "MODIFY", `,"OldImage":{"v":{"S":"old"}},"NewImage":{"v":{"S":"`+big+`"}}`),
 		expired,
 	}, secrets.Request{}))
-	rows := site.Rows(audit.Query{Table: "Orders"})
+	rows := site.Rows(reading.Query{Table: "Orders"})
 	Equal(t, audittest.Gists(rows), []string{
 		`insert >{"b":"AP8=","bs":["AA=="],"l":["<名>",{},[]],"n":12345678901234567890123456789012345678,"ns":[1.10,".5"],"ss":["a"],"t":true,"z":null}`,
 		`update {"v":"old"}>{"v":"` + big + `"}`,
@@ -71,7 +71,7 @@ func TestEachRecordIsStoredOnceHoweverTheStreamRepeats(t *testing.T) {
 		}
 	}
 	var got [2][]string
-	for _, gist := range audittest.Gists(site.Rows(audit.Query{})) {
+	for _, gist := range audittest.Gists(site.Rows(reading.Query{})) {
 		shard := gist[len(gist)-2] % 2
 		got[shard] = append(got[shard], gist)
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
 	"github.com/parleymq/parley/pkg/internal/ports/folder"
 )
@@ -20,7 +21,7 @@ const (
 
 // Master is the audit's master. The Go client implements it.
 type Master interface {
-	audit.Tables
+	items.Tables
 	AuditDigest(ctx context.Context) (json.RawMessage, error)
 }
 

@@ -12,6 +12,7 @@ import (
 
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/ports/folder/localfolder"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
 	"github.com/parleymq/parley/pkg/parley"
@@ -115,7 +116,7 @@ func TestRowsThatExpiredFirstAreNamedAndPassOnlyIfExpected(t *testing.T) {
 func (s site) removeItem(parts ...string) {
 	pattern := regexp.MustCompile(strings.Join(parts, ".*"))
 	for _, text := range List(s.t, s.Master.Items, parley.Filter{Table: "parley_audit"}) {
-		var item audit.Item[json.RawMessage]
+		var item items.Item[json.RawMessage]
 		Check(s.t, json.Unmarshal(text, &item))
 		if pattern.MatchString(item.Part + " " + item.ID + " " + string(item.Value)) {
 			Must(s.Master.Do("", parley.Op{Delete: &parley.KeyOp{Table: "parley_audit", Key: Must(json.Marshal(item.Key))(s.t)}}))(s.t)

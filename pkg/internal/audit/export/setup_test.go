@@ -15,6 +15,7 @@ import (
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/ports/folder"
 	"github.com/parleymq/parley/pkg/internal/ports/folder/localfolder"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
@@ -87,7 +88,7 @@ func (s site) expectWhole(in folder.Folder) {
 			row.Time, row.User, row.Actor, row.Transaction, context, row.Key, row.Before, row.After, row.Origin,
 			row.Stream, row.Position, row.Incomplete))
 	}
-	for _, row := range s.Rows(audit.Query{Ops: audit.Ops}) {
+	for _, row := range s.Rows(reading.Query{Ops: audit.Ops}) {
 		want = append(want, fmt.Sprintln(row.Sender, row.Unverified, row.Source, row.Database, row.Schema, row.Table, row.Op,
 			row.Time.UnixMicro(), row.User, row.Actor, row.Transaction, row.Context, string(row.Key), string(row.Before),
 			string(row.After), string(row.Origin), row.Stream, row.Position, row.Incomplete))

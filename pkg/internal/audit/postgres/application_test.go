@@ -11,6 +11,7 @@ import (
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
 	"github.com/parleymq/parley/pkg/internal/audit/postgres"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 )
 
 func TestTheApplicationGoesOn(t *testing.T) {
@@ -173,8 +174,8 @@ func shipsACopyOnlyUnderItsOwnName(t *testing.T, r *rig) {
 	originalHash := r.hashOf("a")
 	Contains(t, fmt.Sprint(ErrorOf(r.try())), `is captured as source "shop"; for a copy give another --source`)
 	Equal(t, Must(postgres.Run(t.Context(), r.Child.Shipper("staging"), r.options))(t), postgres.Result{Changes: 1})
-	Equal(t, audittest.Gists(r.Rows(audit.Query{Source: "staging"})), []string{inserted(2)})
-	Equal(t, audittest.Gists(r.Rows(audit.Query{Source: "shop"})), []string{inserted(1)})
+	Equal(t, audittest.Gists(r.Rows(reading.Query{Source: "staging"})), []string{inserted(2)})
+	Equal(t, audittest.Gists(r.Rows(reading.Query{Source: "shop"})), []string{inserted(1)})
 	Equal(t, r.db.Texts(`SELECT body FROM parley.refused`), []string{"test"})
 	Equal(t, r.hashOf("a") == originalHash, false)
 	for _, source := range r.Lag() {
@@ -187,7 +188,7 @@ func uninstallsACopyWithoutShipping(t *testing.T, r *rig) {
 	Contains(t, fmt.Sprint(ErrorOf(r.uninstall("shop"))), "for a copy give another --source")
 	Equal(t, Must(r.uninstall("staging"))(t), postgres.Result{})
 	Equal(t, r.db.Texts(`SELECT nspname::text FROM pg_namespace WHERE nspname = 'parley' UNION SELECT tgname::text FROM pg_trigger`), nil)
-	Equal(t, len(r.Rows(audit.Query{Ops: audit.Ops})), 1)
+	Equal(t, len(r.Rows(reading.Query{Ops: audit.Ops})), 1)
 	r.Child.Expect("mail")
 }
 
@@ -200,7 +201,7 @@ func takesTheUsersWordForAClone(t *testing.T, r *rig) {
 	for _, changes := range []int64{1, 0} {
 		Equal(t, Must(postgres.Run(t.Context(), r.Child.Shipper("clone"), r.options))(t).Changes, changes)
 	}
-	Equal(t, r.Rows(audit.Query{})[0].Source, "clone")
+	Equal(t, r.Rows(reading.Query{})[0].Source, "clone")
 }
 
 func goesOnAfterADumpIsRestored(t *testing.T, r *rig) {

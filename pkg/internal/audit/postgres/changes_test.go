@@ -12,9 +12,9 @@ import (
 
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/internal/pgtest"
-	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
 	"github.com/parleymq/parley/pkg/internal/audit/postgres"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 )
 
 func shipsEachOperationWithItsContext(t *testing.T, r *rig) {
@@ -134,7 +134,7 @@ func installsWithoutHoldingUpWriters(t *testing.T, r *rig) {
 	Eventually(t, "the capture to wait for the table", waiting.seen.Load)
 	r.db.Do(`SET statement_timeout = '1min'; INSERT INTO t VALUES (2)`)
 	slow.Do(`COMMIT`)
-	Eventually(t, "the snapshot", func() bool { return len(r.Rows(audit.Query{})) == 3 })
+	Eventually(t, "the snapshot", func() bool { return len(r.Rows(reading.Query{})) == 3 })
 	stop()
 	r.expect(`begin_snapshot >`, `snapshot >{"id":1,"v":null}`, `snapshot >{"id":2,"v":null}`)
 }
@@ -176,7 +176,7 @@ func outlastsLostConnectionsWithTwoCopies(t *testing.T, r *rig) {
 		r.db.Do(`INSERT INTO t VALUES ($1)`, id)
 		if wanted = append(wanted, inserted(id)); id%50 == 49 {
 			r.db.Do(`SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'parley capture' AND datname = current_database()`)
-			Eventually(t, "the changes", func() bool { return len(r.Rows(audit.Query{})) > id })
+			Eventually(t, "the changes", func() bool { return len(r.Rows(reading.Query{})) > id })
 		}
 	}
 	Equal(t, stops[0]().Changes+stops[1]().Changes, 200)
@@ -202,7 +202,7 @@ func shipsAgainWhatARestoredChildLost(t *testing.T, r *rig) {
 	restoreMaster()
 	r.options.Again, r.options.Keep = true, 0
 	r.capture()
-	Equal(t, audittest.Gists(r.Rows(audit.Query{})), []string{inserted(1), inserted(2), inserted(3), inserted(4)})
+	Equal(t, audittest.Gists(r.Rows(reading.Query{})), []string{inserted(1), inserted(2), inserted(3), inserted(4)})
 	Equal(t, r.db.Texts(`SELECT position::text FROM parley.log`), []string{"4"})
 }
 

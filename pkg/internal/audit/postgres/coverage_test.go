@@ -12,6 +12,7 @@ import (
 	"github.com/parleymq/parley/internal/pgtest"
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/postgres"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 )
 
 const (
@@ -138,7 +139,7 @@ func (r *rig) running() (stop func() postgres.Result) {
 
 func (r *rig) await(op audit.Op, count int) {
 	r.t.Helper()
-	Eventually(r.t, fmt.Sprint(count, " of ", op), func() bool { return len(r.Rows(audit.Query{Ops: []audit.Op{op}})) >= count })
+	Eventually(r.t, fmt.Sprint(count, " of ", op), func() bool { return len(r.Rows(reading.Query{Ops: []audit.Op{op}})) >= count })
 }
 
 func mendsWhileRunningAndSnapshotsAgain(t *testing.T, r *rig) {

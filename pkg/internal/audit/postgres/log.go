@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/rules/limits"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -32,13 +33,13 @@ type bookmark struct {
 	NumberedAt time.Time `json:"numbered_at"`
 }
 
-const bookmarks audit.Table[bookmark] = audit.ShippedTable
+const bookmarks items.Table[bookmark] = audit.ShippedTable
 
 // logReader ships one of the two sequences in parley.log, changes or messages. The column lane says which a row is in.
 type logReader struct {
 	*capture
 	name     string
-	bookmark audit.Item[bookmark]
+	bookmark items.Item[bookmark]
 	// shipped is where the bookmark stands in this log, which after a restore may not be where it says.
 	shipped bookmark
 	// heeded is the report whose receipt has been acted on.
@@ -68,7 +69,7 @@ func (r logRow) fingerprint() uint64 {
 }
 
 func (l *logReader) readBookmark(ctx context.Context) (err error) {
-	l.bookmark, err = bookmarks.Get(ctx, l.shipper.Client, audit.Key{Part: l.shipper.Part("postgres"), ID: l.stream.Name + "/" + l.name})
+	l.bookmark, err = bookmarks.Get(ctx, l.shipper.Client, items.Key{Part: l.shipper.Part("postgres"), ID: l.stream.Name + "/" + l.name})
 	return err
 }
 

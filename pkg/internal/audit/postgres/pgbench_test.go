@@ -14,6 +14,7 @@ import (
 	"github.com/parleymq/parley/internal/pgtest"
 	"github.com/parleymq/parley/internal/servertest"
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -199,12 +200,12 @@ func TestCaptureOutlastsACrashOfTheDatabase(t *testing.T) {
 	r.expect()
 	stop := r.background()
 	r.db.Do(`INSERT INTO t VALUES (1)`)
-	Eventually(t, "the first change", func() bool { return len(r.Rows(audit.Query{})) == 1 })
+	Eventually(t, "the first change", func() bool { return len(r.Rows(reading.Query{})) == 1 })
 	r.db.Do(`INSERT INTO t VALUES (2)`)
 	server.Crash()
 	server.Restart()
 	pgtest.Connect(t, r.options.DSN).Do(`INSERT INTO t VALUES (3)`)
-	Eventually(t, "the others", func() bool { return len(r.Rows(audit.Query{})) == 3 })
+	Eventually(t, "the others", func() bool { return len(r.Rows(reading.Query{})) == 3 })
 	stop()
 	r.expect(inserted(1), inserted(2), inserted(3))
 }

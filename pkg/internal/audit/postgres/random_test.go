@@ -14,6 +14,7 @@ import (
 
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 )
 
 var seeds = flag.Int("seeds", 6, "how many histories of random writes and migrations to run")
@@ -199,7 +200,7 @@ func (h *history) unaccounted() (lost []committed) {
 		stamp string
 	}
 	stored, gaps := map[identity]int{}, map[string][]audit.GapDetail{}
-	for _, row := range h.Rows(audit.Query{Ops: audit.Ops}) {
+	for _, row := range h.Rows(reading.Query{Ops: audit.Ops}) {
 		var image struct {
 			Stamp json.Number
 			audit.GapDetail

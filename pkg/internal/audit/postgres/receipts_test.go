@@ -7,6 +7,7 @@ import (
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 )
 
 func TestReceipts(t *testing.T) {
@@ -57,7 +58,7 @@ func shipsAgainWhatARestoredMasterLacks(t *testing.T, r *rig) {
 	Equal(t, Must(r.try())(t).Changes, 2)
 	Equal(t, Must(r.try())(t).Changes, 0, "the same receipt is answered once")
 	Equal(t, r.logged()[len(r.logged())-2:], []string{"2", "3"})
-	Equal(t, audittest.Gists(r.Rows(audit.Query{})), []string{inserted(1), inserted(2), inserted(3)})
+	Equal(t, audittest.Gists(r.Rows(reading.Query{})), []string{inserted(1), inserted(2), inserted(3)})
 	Equal(t, r.Lag()[0].Missing, nil)
 }
 
@@ -73,7 +74,7 @@ func prunesPastWhatIsLostForGood(t *testing.T, r *rig) {
 	Await(t, "the rest to be stored and pruned", func() ([]string, bool) {
 		Must(r.try())(t)
 		r.Pass(time.Minute)
-		return r.logged(), len(r.logged()) == 1 && len(r.Rows(audit.Query{})) == 3
+		return r.logged(), len(r.logged()) == 1 && len(r.Rows(reading.Query{})) == 3
 	})
 	Equal(t, r.Lag()[0].Missing[0].Span, audit.Span{From: 1, To: 2})
 	Equal(t, Must(r.try())(t).Changes, 0)

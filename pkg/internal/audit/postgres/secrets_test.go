@@ -10,6 +10,7 @@ import (
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/internal/pgtest"
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 )
 
 // secret starts every value that must stay in its table.
@@ -36,7 +37,7 @@ func (r *rig) expectNoSecret() {
 	look()
 	r.capture()
 	look()
-	for _, row := range r.Rows(audit.Query{Ops: audit.Ops}) {
+	for _, row := range r.Rows(reading.Query{Ops: audit.Ops}) {
 		if text := fmt.Sprintf("%s %s %s", row.Before, row.After, row.Key); strings.Contains(text, secret) {
 			r.t.Fatalf("the master has %s of %s: %s", row.Op, row.Table, text)
 		}

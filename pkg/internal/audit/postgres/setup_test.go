@@ -15,6 +15,7 @@ import (
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
 	"github.com/parleymq/parley/pkg/internal/audit/postgres"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 )
 
 // rig is a database with a table t, and a site that audits it.
@@ -25,7 +26,7 @@ type rig struct {
 	db      pgtest.DB
 	options postgres.Options
 	// The readers give what the master has gained since they were last used.
-	reader, gapReader, ddlReader *audit.Reader
+	reader, gapReader, ddlReader *reading.Reader
 }
 
 func TestCapture(t *testing.T) {
@@ -52,9 +53,9 @@ func newRig(t *testing.T, server *pgtest.Server, name string) *rig {
 	dsn := server.Create(t, fmt.Sprintf("db%x", crc32.ChecksumIEEE([]byte(name))))
 	r := &rig{Site: audittest.New(t), t: t, server: server, db: pgtest.Connect(t, dsn)}
 	r.options = postgres.Options{DSN: dsn, Tables: []string{"t"}, Keep: time.Hour, Poll: 5 * time.Millisecond, Look: 50 * time.Millisecond}
-	r.reader = audit.NewReader(r.Master.Client, audit.Query{})
-	r.gapReader = audit.NewReader(r.Master.Client, audit.Query{Ops: []audit.Op{audit.Gap}})
-	r.ddlReader = audit.NewReader(r.Master.Client, audit.Query{Ops: []audit.Op{audit.DDL}})
+	r.reader = reading.NewReader(r.Master.Client, reading.Query{})
+	r.gapReader = reading.NewReader(r.Master.Client, reading.Query{Ops: []audit.Op{audit.Gap}})
+	r.ddlReader = reading.NewReader(r.Master.Client, reading.Query{Ops: []audit.Op{audit.DDL}})
 	r.db.Do(`CREATE TABLE t (id int PRIMARY KEY, v text)`)
 	return r
 }

@@ -8,6 +8,7 @@ import (
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/internal/pgtest"
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/tests/formats"
 )
 
@@ -48,7 +49,7 @@ func upgradesUnderWrites(t *testing.T, r *rig) {
 	Check(t, <-ended)
 	r.capture()
 	const inFixture = 2
-	Equal(t, int64(len(r.Rows(audit.Query{Ops: []audit.Op{audit.Insert}}))), inFixture+written.Load())
+	Equal(t, int64(len(r.Rows(reading.Query{Ops: []audit.Op{audit.Insert}}))), inFixture+written.Load())
 	r.expectGaps()
 	writer.Do(`SELECT parley.send('Db', 'Mail', 'k', 'still granted')`)
 	Equal(t, writer.Texts(`SELECT proname::text FROM pg_proc WHERE pronamespace = 'parley'::regnamespace

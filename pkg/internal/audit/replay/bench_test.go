@@ -14,6 +14,8 @@ import (
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
 	"github.com/parleymq/parley/pkg/internal/audit/image"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/audit/replay"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
 	"github.com/parleymq/parley/pkg/parley"
@@ -50,7 +52,7 @@ func BenchmarkHistory(b *testing.B) {
 	random, keys := rand.New(rand.NewPCG(1, 1)), *benchChanges/10
 	site := filledSite(b, func(int) int { return random.IntN(keys) })
 	start := time.Now()
-	for _, err := range audit.NewReader(site.Master.Client, audit.Query{}).Rows(b.Context()) {
+	for _, err := range reading.NewReader(site.Master.Client, reading.Query{}).Rows(b.Context()) {
 		Check(b, err)
 	}
 	full, events := time.Since(start), 0
@@ -89,7 +91,7 @@ func BenchmarkTable(b *testing.B) {
 
 // watchedTables calls look before each read.
 type watchedTables struct {
-	audit.Tables
+	items.Tables
 	look func()
 }
 

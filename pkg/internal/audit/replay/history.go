@@ -12,6 +12,8 @@ import (
 
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/image"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
 )
 
@@ -59,8 +61,8 @@ type place struct {
 }
 
 type historian struct {
-	tables audit.Tables
-	query  audit.Query
+	tables items.Tables
+	query  reading.Query
 	found  map[place]audit.Row
 	room   int64
 	// trails are the changes of key that are yet to be followed.
@@ -74,11 +76,11 @@ type trail struct {
 }
 
 // ReadHistory finds each row that has ever met the conditions, and follows it to the keys that it had before and after.
-func ReadHistory(ctx context.Context, tables audit.Tables, options HistoryOptions) (History, error) {
+func ReadHistory(ctx context.Context, tables items.Tables, options HistoryOptions) (History, error) {
 	if options.Table == "" || len(options.Where) == 0 {
 		return History{}, refuse.Malformed("a history needs a table and a row's COLUMN=VALUE")
 	}
-	h := &historian{tables: tables, found: map[place]audit.Row{}, room: cmp.Or(options.MostBytes, historyBytes), query: audit.Query{
+	h := &historian{tables: tables, found: map[place]audit.Row{}, room: cmp.Or(options.MostBytes, historyBytes), query: reading.Query{
 		Sender: options.Sender, Source: options.Source, Table: options.Table, Where: options.Where,
 		Emptying: true, LargestRow: options.LargestRow,
 	}}
@@ -143,7 +145,7 @@ func (h *historian) search(ctx context.Context) error {
 		name [3]string
 	}
 	present := map[table]bool{}
-	for row, err := range audit.NewReader(h.tables, h.query).Rows(ctx) {
+	for row, err := range reading.NewReader(h.tables, h.query).Rows(ctx) {
 		if err != nil {
 			return err
 		}
@@ -199,7 +201,7 @@ func (h *historian) follow(ctx context.Context, t trail) error {
 		return nil
 	}
 	last := t.update
-	for row, err := range audit.NewReader(h.tables, query).Rows(ctx) {
+	for row, err := range reading.NewReader(h.tables, query).Rows(ctx) {
 		if err != nil {
 			return err
 		}
@@ -251,13 +253,13 @@ func (t trail) judge(last, row audit.Row, key []image.Condition) (belongs, ends 
 }
 
 func (h *historian) warnings(ctx context.Context, events []Event) ([]string, error) {
-	warnings, err := audit.Warnings(ctx, h.tables, h.query)
+	warnings, err := reading.Warnings(ctx, h.tables, h.query)
 	if err != nil {
 		return nil, err
 	}
-	explain := audit.Expired
+	explain := reading.Expired
 	if len(events) == 0 {
-		explain = audit.WhyEmpty
+		explain = reading.WhyEmpty
 	}
 	more, err := explain(ctx, h.tables, h.query)
 	warnings = append(append([]string{}, warnings...), more...)

@@ -11,9 +11,9 @@ import (
 
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/internal/pgtest"
-	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
 	"github.com/parleymq/parley/pkg/internal/audit/postgres"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/audit/replay"
 )
 
@@ -84,7 +84,7 @@ func TestATableEqualsTheLiveOneNowAndEarlier(t *testing.T) {
 		}
 	}
 	tables := map[string]bool{}
-	for _, row := range site.Rows(audit.Query{Table: "public.high"}) {
+	for _, row := range site.Rows(reading.Query{Table: "public.high"}) {
 		tables[row.Table] = true
 	}
 	Equal(t, tables, map[string]bool{"high0": true, "high1": true})

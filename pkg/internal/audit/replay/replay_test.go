@@ -12,6 +12,7 @@ import (
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
 	"github.com/parleymq/parley/pkg/internal/audit/image"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/audit/replay"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
 )
@@ -90,7 +91,7 @@ func TestAnEmptyHistorySaysWhatIsUnknown(t *testing.T) {
 	}
 	_, history := historyOf(t, site, "Orders", "id=2")
 	Equal(t, history.Warnings, []string{})
-	Contains(t, fmt.Sprint(audit.Warnings(t.Context(), site.Master.Client, audit.Query{Source: "Shop"})), `no source "Shop" (nearest: "shop")`)
+	Contains(t, fmt.Sprint(reading.Warnings(t.Context(), site.Master.Client, reading.Query{Source: "Shop"})), `no source "Shop" (nearest: "shop")`)
 }
 
 func TestATableSaysWhenItIsUncertain(t *testing.T) {

@@ -13,6 +13,8 @@ import (
 
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/image"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/kit/near"
 	"github.com/parleymq/parley/pkg/internal/kit/plural"
 )
@@ -38,16 +40,16 @@ type Table struct {
 	// Warnings say why the rows may differ from those that the database had.
 	Warnings []string
 
-	tables audit.Tables
-	query  audit.Query
+	tables items.Tables
+	query  reading.Query
 	origin origin
 	// ordinals are those of the changes that have the rows' images.
 	ordinals []int64
 }
 
 // ReadTable replays a table's changes. It keeps about 50 bytes a row, and Images reads the rows again.
-func ReadTable(ctx context.Context, tables audit.Tables, options TableOptions) (*Table, error) {
-	t := &Table{tables: tables, query: audit.Query{Sender: options.Sender, Source: options.Source, Table: options.Table}}
+func ReadTable(ctx context.Context, tables items.Tables, options TableOptions) (*Table, error) {
+	t := &Table{tables: tables, query: reading.Query{Sender: options.Sender, Source: options.Source, Table: options.Table}}
 	if !options.AsOf.IsZero() {
 		t.query.Until = options.AsOf.Truncate(time.Microsecond).Add(time.Microsecond)
 	}
@@ -81,7 +83,7 @@ func (t *Table) findSource(ctx context.Context, options TableOptions) error {
 		return s.Source != options.Source || options.Sender != "" && s.Sender != options.Sender
 	})
 	if len(sources) == 0 {
-		unknown, err := audit.Warnings(ctx, t.tables, t.query)
+		unknown, err := reading.Warnings(ctx, t.tables, t.query)
 		return cmp.Or(err, errors.New(strings.Join(unknown, "; ")))
 	}
 	chosen := sources[max(0, slices.IndexFunc(sources, func(s audit.SourceStatus) bool { return !s.Unverified }))]
@@ -107,7 +109,7 @@ func (t *Table) warn(format string, args ...any) {
 func (t *Table) findKey(ctx context.Context, given []string) ([]string, error) {
 	query := t.query
 	query.Ops, query.LargestRow, query.NewestFirst = rowOps, 1, true
-	for row, err := range audit.NewReader(t.tables, query).Rows(ctx) {
+	for row, err := range reading.NewReader(t.tables, query).Rows(ctx) {
 		if err != nil {
 			return nil, err
 		}
@@ -132,7 +134,7 @@ func (t *Table) replay(ctx context.Context, key []string) ([]*part, error) {
 	query := t.query
 	query.Ops = slices.Concat(rowOps, []audit.Op{audit.Truncate, audit.BeginSnapshot, audit.DDL})
 	parts, reached := map[[3]string]*part{}, map[string]int64{}
-	for row, err := range audit.NewReader(t.tables, query).Rows(ctx) {
+	for row, err := range reading.NewReader(t.tables, query).Rows(ctx) {
 		if err != nil {
 			return nil, err
 		}
@@ -153,7 +155,7 @@ func (t *Table) replay(ctx context.Context, key []string) ([]*part, error) {
 
 // partsMeant leaves out the tables that were no partitions at that moment. It refuses a name that fits two tables.
 func (t *Table) partsMeant(parts []*part) ([]*part, error) {
-	plain := audit.PlainName(t.query.Table)
+	plain := reading.PlainName(t.query.Table)
 	exact, alike := map[[3]string]bool{}, map[[3]string]bool{}
 	for _, p := range parts {
 		for _, name := range p.lineage() {
@@ -224,12 +226,12 @@ func (t *Table) gather(ctx context.Context, parts []*part) error {
 		}
 	}
 	slices.Sort(t.ordinals)
-	warnings, err := audit.Warnings(ctx, t.tables, query)
+	warnings, err := reading.Warnings(ctx, t.tables, query)
 	if t.Warnings = slices.Concat(t.Warnings, warnings, doubts[:min(len(doubts), shownDoubts)]); len(doubts) > shownDoubts {
 		t.warn("there are %d more warnings about its partitions", len(doubts)-shownDoubts)
 	}
 	if err == nil && len(parts) == 0 {
-		warnings, err = audit.WhyEmpty(ctx, t.tables, query)
+		warnings, err = reading.WhyEmpty(ctx, t.tables, query)
 		t.Warnings = append(t.Warnings, warnings...)
 		t.warn("the audit has no change of %q up to that moment, so it cannot tell what rows it had", query.Table)
 	}
@@ -244,7 +246,7 @@ func (t *Table) Images(ctx context.Context, give func(json.RawMessage) error) er
 	}
 	query := t.query
 	query.FirstOrdinal, query.LastOrdinal = left[0], left[len(left)-1]
-	for row, err := range audit.NewReader(t.tables, query).Rows(ctx) {
+	for row, err := range reading.NewReader(t.tables, query).Rows(ctx) {
 		if err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/audit/secrets"
 )
 
@@ -92,7 +93,7 @@ func TestStatementsLeaveTheOriginAndOraclesUserIsKept(t *testing.T) {
 	r.ship(with(customers(1, 1), `"query":null`)+with(event("log", "", `{}`), `"redo_sql":"x","user_name":"SCOTT","query":"x"`), 2,
 		"exclude customers.card")
 	var got []string
-	for _, row := range r.Rows(audit.Query{}) {
+	for _, row := range r.Rows(reading.Query{}) {
 		members, _, _ := strings.Cut(string(row.Origin), `,"db"`)
 		got = append(got, row.User+members)
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/kit/strictjson"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -31,9 +32,9 @@ type record struct {
 }
 
 const (
-	keptItems audit.Table[kept] = audit.ShippedTable
+	keptItems items.Table[kept] = audit.ShippedTable
 	// recordItems has each commit's records, under its last position.
-	recordItems audit.Table[[]record] = audit.ShippedTable
+	recordItems items.Table[[]record] = audit.ShippedTable
 )
 
 // Stream has the changes of rules, apart from the rows so that those keep their positions.
@@ -42,8 +43,8 @@ var Stream = audit.Stream{Name: "rules"}
 // ErrChanged means that another run has changed the source's rules since Open.
 var ErrChanged = errors.New("another run has changed the rules of the source; run this again, and they apply")
 
-func keptKey(shipper *audit.Shipper) audit.Key {
-	return audit.Key{Part: shipper.Part("rules"), ID: "current"}
+func keptKey(shipper *audit.Shipper) items.Key {
+	return items.Key{Part: shipper.Part("rules"), ID: "current"}
 }
 
 // Save stores the rules, in one commit with a ddl row for each change of them.
@@ -67,14 +68,14 @@ func (r *Rules) Save(ctx context.Context) error {
 	return ErrChanged
 }
 
-func (r *Rules) replace(ctx context.Context, item audit.Item[kept]) (err error) {
+func (r *Rules) replace(ctx context.Context, item items.Item[kept]) (err error) {
 	records := recordsOf(item.Value, r.rules)
 	item.Value = kept{r.secret, slices.Clone(r.rules), item.Value.Recorded + int64(len(records))}
 	put := keptItems.Put(&item)
 	if len(records) == 0 {
 		_, err = r.shipper.Client.Commit(ctx, parley.CommitRequest{Ops: []parley.Op{put}})
 	} else {
-		at := audit.Key{Part: r.shipper.Part("rule-changes"), ID: audit.Sortable(item.Value.Recorded)}
+		at := items.Key{Part: r.shipper.Part("rule-changes"), ID: audit.Sortable(item.Value.Recorded)}
 		err = r.ship(ctx, records, put, recordItems.Add(at, records))
 	}
 	if err == nil {

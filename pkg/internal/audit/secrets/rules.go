@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 )
 
 type kind string
@@ -56,7 +57,7 @@ func (r rule) equals(other rule) bool { return r.Kind == other.Kind && r.same(ot
 type Rules struct {
 	shipper *audit.Shipper
 	// kept is what the child has stored, and opened the rules that it had when the run began.
-	kept   audit.Item[kept]
+	kept   items.Item[kept]
 	opened []rule
 
 	rules      []rule

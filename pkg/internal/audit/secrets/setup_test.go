@@ -14,6 +14,7 @@ import (
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
 	"github.com/parleymq/parley/pkg/internal/audit/debezium"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/audit/secrets"
 )
 
@@ -103,7 +104,7 @@ var hashes = regexp.MustCompile(`"hmac:[0-9a-f]{64}"`)
 func (r rig) rows() (rows []string) {
 	r.Pass(time.Minute)
 	var seen []string
-	for _, row := range r.Rows(audit.Query{}) {
+	for _, row := range r.Rows(reading.Query{}) {
 		text := strings.TrimSpace(fmt.Sprintf("%s>%s %s", row.Before, row.After, row.Key))
 		rows = append(rows, hashes.ReplaceAllStringFunc(text, func(hash string) string {
 			if !slices.Contains(seen, hash) {
@@ -118,7 +119,7 @@ func (r rig) rows() (rows []string) {
 // recorded shows the master's ddl rows.
 func (r rig) recorded() (details []string) {
 	r.Pass(time.Minute)
-	for _, row := range r.Rows(audit.Query{Ops: []audit.Op{audit.DDL}}) {
+	for _, row := range r.Rows(reading.Query{Ops: []audit.Op{audit.DDL}}) {
 		var after struct{ Change, Detail string }
 		Check(r.t, json.Unmarshal(row.After, &after))
 		details = append(details, fmt.Sprintf("%s %s: %s", row.QualifiedTable(), after.Change, after.Detail))

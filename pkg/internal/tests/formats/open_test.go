@@ -6,7 +6,7 @@ import (
 	"time"
 
 	. "github.com/parleymq/parley/internal/check"
-	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -55,7 +55,7 @@ func carryOn(t *testing.T, directory string) {
 	shipped := s.ship(t, 4)
 	Equal(t, []int64{shipped.Already, shipped.Shipped}, []int64{3, 1})
 	var rows []string
-	for row, err := range audit.NewReader(master, audit.Query{Table: "orders"}).Rows(ctx) {
+	for row, err := range reading.NewReader(master, reading.Query{Table: "orders"}).Rows(ctx) {
 		Check(t, err)
 		rows = append(rows, row.Sender+" "+string(row.After))
 	}

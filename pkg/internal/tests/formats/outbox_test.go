@@ -11,6 +11,7 @@ import (
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
 	"github.com/parleymq/parley/pkg/internal/audit/postgres"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -47,7 +48,7 @@ func TestFormat1OutboxIsShippedWhole(t *testing.T) {
 		Must(s.Child.Apply(outboxCatalog, parley.ApplyOptions{}))(t)
 		options := postgres.Options{DSN: load(t, "copy"), Again: true, Once: true}
 		Must(postgres.Run(AsAdmin(t), s.Child.Shipper("shop"), options))(t)
-		Equal(t, audittest.Gists(s.Rows(audit.Query{})), outboxChanges)
+		Equal(t, audittest.Gists(s.Rows(reading.Query{})), outboxChanges)
 		s.Child.Expect("mail", outboxMessages...)
 	})
 }
@@ -99,7 +100,7 @@ func finishOutbox(t *testing.T, directory, dsn string) {
 	s.child.Expect("mail", "refused")
 
 	var rows []audit.Row
-	for row, err := range audit.NewReader(s.master, audit.Query{}).Rows(AsAdmin(t)) {
+	for row, err := range reading.NewReader(s.master, reading.Query{}).Rows(AsAdmin(t)) {
 		Check(t, err)
 		rows = append(rows, row)
 	}

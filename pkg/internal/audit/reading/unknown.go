@@ -1,4 +1,4 @@
-package audit
+package reading
 
 import (
 	"context"
@@ -6,7 +6,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/image"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/kit/near"
 	"github.com/parleymq/parley/pkg/internal/kit/plural"
 )
@@ -15,23 +17,23 @@ import (
 const sampledRows = 1000
 
 // unknownNames says which of a query's sender, source and table the audit has never heard of.
-func unknownNames(ctx context.Context, tables Tables, query Query, heads []Item[source]) ([]string, error) {
-	if len(heads) == 0 {
+func unknownNames(ctx context.Context, tables items.Tables, query Query, stored []audit.StoredSource) ([]string, error) {
+	if len(stored) == 0 {
 		return unknownSource(ctx, tables, query)
 	}
 	if query.Table == "" {
 		return nil, nil
 	}
 	var known []string
-	for _, head := range heads {
-		names, _, err := findTable(ctx, tables, head, query.Table)
+	for _, source := range stored {
+		open, names, err := findTable(ctx, source, query.Table)
 		if err != nil || len(names.bare)+len(names.rivals) > 0 {
 			return nil, err
 		}
 		known = append(known, names.known...)
 		hasGap := false
-		if err := visitGaps(ctx, tables, head, 0, func(_ int64, c Change, _ CaptureGap) {
-			hasGap = hasGap || c.Table != AllTables && names.cover(c)
+		if err := open.VisitGaps(ctx, func(c audit.Change, _ audit.CaptureGap) {
+			hasGap = hasGap || c.Table != audit.AllTables && names.cover(c)
 		}); err != nil || hasGap {
 			return nil, err
 		}
@@ -43,15 +45,15 @@ func unknownNames(ctx context.Context, tables Tables, query Query, heads []Item[
 	return []string{fmt.Sprintf("%s has no change of a table %q%s", holder, query.Table, near.Hint(PlainName(query.Table), known))}, nil
 }
 
-func unknownSource(ctx context.Context, tables Tables, query Query) ([]string, error) {
+func unknownSource(ctx context.Context, tables items.Tables, query Query) ([]string, error) {
 	if query.Sender+query.Source+query.Table == "" {
 		return nil, nil
 	}
-	all, err := listSources(ctx, tables, "", "")
+	all, err := audit.Sources(ctx, tables, "", "")
 	var senders, sources []string
-	for _, head := range all {
-		if senders = append(senders, head.Value.Sender); query.Sender == "" || query.Sender == head.Value.Sender {
-			sources = append(sources, head.Value.Name)
+	for _, source := range all {
+		if senders = append(senders, source.Sender); query.Sender == "" || query.Sender == source.Sender {
+			sources = append(sources, source.Name)
 		}
 	}
 	switch {
@@ -66,7 +68,7 @@ func unknownSource(ctx context.Context, tables Tables, query Query) ([]string, e
 }
 
 // WhyEmpty adds to Warnings for a query that has found nothing: it names an unknown schema or column, and expired rows.
-func WhyEmpty(ctx context.Context, tables Tables, query Query) ([]string, error) {
+func WhyEmpty(ctx context.Context, tables items.Tables, query Query) ([]string, error) {
 	reasons, err := Expired(ctx, tables, query)
 	var columns []string
 	for _, c := range query.Where {
@@ -94,23 +96,23 @@ func WhyEmpty(ctx context.Context, tables Tables, query Query) ([]string, error)
 }
 
 // Expired names the query's sources from which retention has deleted rows.
-func Expired(ctx context.Context, tables Tables, query Query) (warnings []string, err error) {
-	heads, err := listSources(ctx, tables, query.Sender, query.Source)
-	for _, head := range heads {
-		c, err := readControl(ctx, tables, head.ID)
+func Expired(ctx context.Context, tables items.Tables, query Query) (warnings []string, err error) {
+	stored, err := audit.Sources(ctx, tables, query.Sender, query.Source)
+	for _, source := range stored {
+		open, err := source.Open(ctx)
 		if err != nil {
 			return nil, err
 		}
-		if count := c.Value.Cut.Count; count > 0 {
+		if count := open.Expired; count > 0 {
 			warnings = append(warnings, fmt.Sprintf("source %q of %q has had its first %s deleted by retention",
-				head.Value.Name, head.Value.Sender, plural.Of(count, "row")))
+				source.Name, source.Sender, plural.Of(count, "row")))
 		}
 	}
 	return warnings, err
 }
 
 // otherSchemas is for a qualified name whose last part is known.
-func otherSchemas(ctx context.Context, tables Tables, query Query) ([]string, error) {
+func otherSchemas(ctx context.Context, tables items.Tables, query Query) ([]string, error) {
 	plain := PlainName(query.Table)
 	bare := near.LastPart(plain)
 	if bare == plain {
@@ -131,7 +133,7 @@ type sample struct {
 }
 
 // sampleOf reads rows from both ends until it has seen the columns.
-func sampleOf(ctx context.Context, tables Tables, query Query, columns []string) (sample, error) {
+func sampleOf(ctx context.Context, tables items.Tables, query Query, columns []string) (sample, error) {
 	s := sample{tables: map[string]bool{}, columns: map[string]bool{}, lacking: slices.Clone(columns)}
 	query.LargestRow = pageBytes
 	for _, query.NewestFirst = range []bool{false, true} {

@@ -1,46 +1,21 @@
-package audit
+package reading
 
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/image"
 )
-
-// TableName is a table within a database.
-type TableName struct {
-	Schema string `json:"schema"`
-	Table  string `json:"table"`
-}
-
-// Ancestry is part of the image after of a ddl row: all that the table is now a partition of, or inherits from, at any depth.
-// Parents is nil in a ddl row about something else.
-type Ancestry struct {
-	Parents []TableName `json:"parents"`
-}
-
-// AncestryOf reads the image after of a ddl row.
-func AncestryOf(after []byte) (ancestry Ancestry) {
-	if json.Unmarshal(after, &ancestry) != nil {
-		return Ancestry{}
-	}
-	return ancestry
-}
 
 var quotedName = regexp.MustCompile(`"(?:[^"]|"")+"|\[(?:[^\]]|\]\])+\]|` + "`[^`]+`")
 
 // PlainName takes the quotes and brackets of SQL off each part of a name.
 func PlainName(name string) string { return quotedName.ReplaceAllStringFunc(name, image.Unquote) }
-
-// Spellings are the names that a table goes by.
-func Spellings(database, schema, table string) []string {
-	return []string{table, qualified(schema, table), qualified(database, table), qualified(database, schema, table)}
-}
 
 // tableNames is what a query's table stands for in one source.
 type tableNames struct {
@@ -48,46 +23,38 @@ type tableNames struct {
 	// known has the source's bare names, bare those of them that are meant, and rivals those that differ only in case.
 	known, bare, rivals []string
 	// children are the tables that have ever had a parent that is meant.
-	children map[TableName]bool
+	children map[audit.TableName]bool
 	// renames say how a table that is meant got, or lost, its name.
 	renames []string
 	// verdicts saves comparing the names of each row.
 	verdicts map[[3]string]bool
 }
 
-// findTable also returns all of the source's series.
-func findTable(ctx context.Context, tables Tables, head Item[source], asked string) (tableNames, []Item[series], error) {
-	n := tableNames{asked: asked, plain: PlainName(asked), children: map[TableName]bool{}, verdicts: map[[3]string]bool{}}
-	all, err := listSeries(ctx, tables, head.ID)
+// findTable opens the source, and finds what a name stands for in it.
+func findTable(ctx context.Context, source audit.StoredSource, asked string) (*audit.OpenSource, tableNames, error) {
+	n := tableNames{asked: asked, plain: PlainName(asked), children: map[audit.TableName]bool{}, verdicts: map[[3]string]bool{}}
+	open, err := source.Open(ctx)
 	if err != nil || asked == "" {
-		return n, all, err
+		return open, n, err
 	}
 	type descent struct {
 		database      string
-		parent, child TableName
+		parent, child audit.TableName
 	}
-	descents, renames := map[descent]bool{}, []Change{}
-	notes := &scan{tables: tables, last: head.Value.Changes, damaged: func(err error) error { return err }}
-	for _, table := range all {
-		if name := table.Value.Table; name == ddlTable {
-			notes.series = append(notes.series, table)
-		} else if name != gapsTable {
-			n.known = append(n.known, name)
+	descents, renames := map[descent]bool{}, []audit.Change{}
+	n.known = open.TableNames()
+	err = open.VisitDDL(ctx, func(c audit.Change) {
+		if c.Table == audit.AllTables {
+			return
 		}
-	}
-	for row, err := range notes.rows(ctx) {
-		if err != nil {
-			return n, nil, err
+		if n.known = append(n.known, c.Table); bytes.HasPrefix(c.After, []byte(`{"change":"renamed"`)) {
+			renames = append(renames, c)
 		}
-		if c := unpackDetails(row.Change); c.Op == DDL && c.Table != AllTables {
-			if n.known = append(n.known, c.Table); bytes.HasPrefix(c.After, []byte(`{"change":"renamed"`)) {
-				renames = append(renames, c)
-			}
-			for _, parent := range AncestryOf(c.After).Parents {
-				descents[descent{c.Database, parent, TableName{c.Schema, c.Table}}], n.known = true, append(n.known, parent.Table)
-			}
+		child := audit.TableName{Schema: c.Schema, Table: c.Table}
+		for _, parent := range audit.AncestryOf(c.After).Parents {
+			descents[descent{c.Database, parent, child}], n.known = true, append(n.known, parent.Table)
 		}
-	}
+	})
 	n.settle()
 	for d := range descents {
 		if n.spells(d.database, d.parent.Schema, d.parent.Table) {
@@ -99,7 +66,7 @@ func findTable(ctx context.Context, tables Tables, head Item[source], asked stri
 			n.renames = append(n.renames, string(image.Parse(c.After).Get("detail")))
 		}
 	}
-	return n, all, nil
+	return open, n, err
 }
 
 // settle takes another letter case only where no name is exact and one is alike.
@@ -126,12 +93,12 @@ func endsIn(name, table string) bool { return strings.HasSuffix("."+name, "."+ta
 // spells lets a table that has no rows match in any case, so that its gaps are found.
 func (n *tableNames) spells(database, schema, table string) bool {
 	_, known := slices.BinarySearch(n.known, table)
-	return (!known || slices.Contains(n.bare, table)) && slices.ContainsFunc(Spellings(database, schema, table), func(name string) bool {
+	return (!known || slices.Contains(n.bare, table)) && slices.ContainsFunc(audit.Spellings(database, schema, table), func(name string) bool {
 		return name == n.asked || strings.EqualFold(name, n.plain)
 	})
 }
 
-// mayBeIn reports whether the series of that table can hold rows that are meant.
+// mayBeIn reports whether a table of that bare name can have rows that are meant.
 func (n *tableNames) mayBeIn(table string) bool {
 	if n.asked == "" || slices.Contains(n.bare, table) || endsIn(n.asked, table) {
 		return true
@@ -145,14 +112,14 @@ func (n *tableNames) mayBeIn(table string) bool {
 }
 
 // cover takes a change whose details are unpacked.
-func (n *tableNames) cover(c Change) bool {
-	if n.asked == "" || c.Table == AllTables && noteTables[c.Op] != "" {
+func (n *tableNames) cover(c audit.Change) bool {
+	if n.asked == "" || c.Table == audit.AllTables && c.Op.IsNote() {
 		return true
 	}
 	names := [3]string{c.Database, c.Schema, c.Table}
 	verdict, known := n.verdicts[names]
 	if !known {
-		verdict = n.children[TableName{c.Schema, c.Table}] || n.spells(c.Database, c.Schema, c.Table)
+		verdict = n.children[audit.TableName{Schema: c.Schema, Table: c.Table}] || n.spells(c.Database, c.Schema, c.Table)
 		n.verdicts[names] = verdict
 	}
 	return verdict

@@ -1,4 +1,4 @@
-package audit
+package reading
 
 import (
 	"cmp"
@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/image"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
 )
@@ -40,9 +41,9 @@ func (s Search) Query() (Query, error) {
 		FirstOrdinal: s.Ordinal, LastOrdinal: s.Ordinal, NewestFirst: s.NewestFirst,
 	}
 	for name := range strings.FieldsFuncSeq(strings.Join(s.Op, ","), func(r rune) bool { return r == ',' }) {
-		op := Op(strings.ToLower(name))
-		if q.Ops = append(q.Ops, op); !slices.Contains(Ops, op) {
-			return q, refuse.Malformed("op: %.40q is not one of %v", name, Ops)
+		op := audit.Op(strings.ToLower(name))
+		if q.Ops = append(q.Ops, op); !slices.Contains(audit.Ops, op) {
+			return q, refuse.Malformed("op: %.40q is not one of %v", name, audit.Ops)
 		}
 	}
 	var sinceErr, untilErr, whereErr error
@@ -56,7 +57,7 @@ func (s Search) Query() (Query, error) {
 	case !q.Until.IsZero() && q.Until.Before(q.Since):
 		return q, refuse.Malformed("until: is earlier than since")
 	case s.Ordinal > 0 && len(q.Ops) == 0:
-		q.Ops = Ops
+		q.Ops = audit.Ops
 	}
 	return q, cmp.Or(sinceErr, untilErr)
 }
