@@ -3,6 +3,11 @@ Transform: AWS::Serverless-2016-10-31
 Description: One regional Parley instance. docs/aws.md is the guide.
 
 Parameters:
+  AdminPrincipals:
+    Type: CommaDelimitedList
+    Default: ""
+    AllowedPattern: ^(arn:[\w-]+:(iam::\d{12}:(root|(user|role)/[^*\s]+)|sts::\d{12}:assumed-role/[^*/\s]+/[^*/\s]+))?$
+    Description: ARNs of the IAM users and roles that have every right. While there is none here or in the catalog, every caller has.
   ApiType:
     Type: String
     Default: HTTP
@@ -32,7 +37,7 @@ Parameters:
     Type: String
     Default: ""
     AllowedPattern: ^(arn:[\w-]+:dynamodb:.+/stream/.+)?$
-    Description: The stream of one of those tables, so that watches also see writes made outside Parley.
+    Description: The stream of one of your tables, so that watches also see writes made outside Parley.
   CaptureStreamArn:
     Type: String
     Default: ""
@@ -147,14 +152,15 @@ Globals:
         PARLEY_DEAD_LETTER_QUEUE: !Ref DeadLetterQueue
         PARLEY_WAKEUP_QUEUE: !Ref WakeupQueue
         PARLEY_ACTIVATION_FUNCTION: !Sub ${AWS::StackName}-activation
+        PARLEY_ADMIN_PRINCIPALS: !Join [",", !Ref AdminPrincipals]
 
 Resources:
-  # Data. It outlives the stack.
+  # Data. It outlives the stack, unless the deploy that creates it fails.
 
   Table:
     Type: AWS::DynamoDB::Table
     Condition: CreatesTable
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
@@ -185,7 +191,7 @@ Resources:
   Bucket:
     Type: AWS::S3::Bucket
     Condition: CreatesBucket
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       PublicAccessBlockConfiguration: {BlockPublicAcls: true, BlockPublicPolicy: true, IgnorePublicAcls: true, RestrictPublicBuckets: true}
@@ -203,42 +209,42 @@ Resources:
   SigningKey:
     Type: AWS::KMS::Key
     Condition: CreatesBucket
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties: {KeySpec: ECC_NIST_P256, KeyUsage: SIGN_VERIFY, Description: Signs the session keys that a Parley instance offers}
 
   SigningAlias:
     Type: AWS::KMS::Alias
     Condition: CreatesBucket
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties: {AliasName: !Sub "alias/parley/${Bucket}/signing-1", TargetKeyId: !Ref SigningKey}
 
   WrappingKey:
     Type: AWS::KMS::Key
     Condition: CreatesBucket
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties: {KeySpec: RSA_3072, KeyUsage: ENCRYPT_DECRYPT, Description: Unwraps the session keys that a Parley instance is offered}
 
   WrappingAlias:
     Type: AWS::KMS::Alias
     Condition: CreatesBucket
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties: {AliasName: !Sub "alias/parley/${Bucket}/wrapping-1", TargetKeyId: !Ref WrappingKey}
 
   AuthorityKey:
     Type: AWS::KMS::Key
     Condition: CreatesBucket
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties: {KeySpec: ECC_NIST_P256, KeyUsage: SIGN_VERIFY, Description: Signs the certificates of a Parley master's members}
 
   AuthorityAlias:
     Type: AWS::KMS::Alias
     Condition: CreatesBucket
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties: {AliasName: !Sub "alias/parley/${Bucket}/authority", TargetKeyId: !Ref AuthorityKey}
 
@@ -537,6 +543,18 @@ Resources:
             Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:ConditionCheckItem]
             Resource: !Ref TableArns
 
+  # A watch reads its item, whether or not TableArns names the table.
+  WatchedTablePolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: WatchesStream
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [dynamodb:GetItem, dynamodb:ConditionCheckItem]
+            Resource: !Select [0, !Split [/stream/, !Ref WatchStreamArn]]
+
   StreamPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -564,7 +582,10 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref EnginePolicy, !If [HasTables, !Ref UserTablesPolicy, !Ref "AWS::NoValue"]]
+      ManagedPolicyArns:
+        - !Ref EnginePolicy
+        - !If [HasTables, !Ref UserTablesPolicy, !Ref "AWS::NoValue"]
+        - !If [WatchesStream, !Ref WatchedTablePolicy, !Ref "AWS::NoValue"]
 
   EndConversationRole:
     Type: AWS::IAM::Role
@@ -651,7 +672,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref EnginePolicy]
+      ManagedPolicyArns: [!Ref EnginePolicy, !If [WatchesStream, !Ref WatchedTablePolicy, !Ref "AWS::NoValue"]]
       Policies:
         - PolicyName: wakeups
           PolicyDocument:
@@ -660,6 +681,14 @@ Resources:
               - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
                 Resource: !GetAtt WakeupQueue.Arn
+        # The sweep of blobs goes on in a new invocation when its time runs out.
+        - PolicyName: long-sweeps
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-tick
         - !If
           - HasTables
           - PolicyName: watched-tables
@@ -672,12 +701,19 @@ Resources:
                 - Effect: Allow
                   Action: dynamodb:ListStreams
                   Resource: "*"
-                - !If
-                  - WatchesStream
-                  - Effect: Allow
-                    Action: [dynamodb:DescribeStream, dynamodb:GetRecords, dynamodb:GetShardIterator]
-                    Resource: !Ref WatchStreamArn
-                  - !Ref AWS::NoValue
+          - !Ref AWS::NoValue
+        - !If
+          - WatchesStream
+          - PolicyName: watched-stream
+            PolicyDocument:
+              Version: "2012-10-17"
+              Statement:
+                - Effect: Allow
+                  Action: [dynamodb:DescribeStream, dynamodb:GetRecords, dynamodb:GetShardIterator]
+                  Resource: !Ref WatchStreamArn
+                - Effect: Allow
+                  Action: dynamodb:ListStreams
+                  Resource: "*"
           - !Ref AWS::NoValue
 
   ActivationRole:
@@ -686,7 +722,11 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}]
-      ManagedPolicyArns: [!Ref EnginePolicy, !Ref StreamPolicy, !If [HasTables, !Ref UserTablesPolicy, !Ref "AWS::NoValue"]]
+      ManagedPolicyArns:
+        - !Ref EnginePolicy
+        - !Ref StreamPolicy
+        - !If [HasTables, !Ref UserTablesPolicy, !Ref "AWS::NoValue"]
+        - !If [WatchesStream, !Ref WatchedTablePolicy, !Ref "AWS::NoValue"]
       Policies:
         - !If
           - HasHandlers
@@ -922,6 +962,7 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
 
   InboundBacklogAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -937,6 +978,7 @@ Resources:
       Threshold: 300
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
 
   TickErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -952,6 +994,50 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+
+  ThrottlesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda is throttling the functions. Raise the account's quota of concurrent executions, which may be as low as 10.
+      Metrics:
+        - {Id: throttles, Expression: SUM(METRICS())}
+        - Id: send
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref SendFunction}]}
+            Period: 300
+            Stat: Sum
+        - Id: receive
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref ReceiveFunction}]}
+            Period: 300
+            Stat: Sum
+        - Id: deliver
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref DeliverFunction}]}
+            Period: 300
+            Stat: Sum
+        - Id: tick
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref TickFunction}]}
+            Period: 300
+            Stat: Sum
+        - Id: activation
+          ReturnData: false
+          MetricStat:
+            Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref ActivationFunction}]}
+            Period: 300
+            Stat: Sum
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
 
   CaptureLagAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -968,6 +1054,7 @@ Resources:
       Threshold: 3600000
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
 
   OldestMessageAgeAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -984,6 +1071,7 @@ Resources:
       Threshold: 900
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
 
   OldestUnacknowledgedAgeAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1000,6 +1088,7 @@ Resources:
       Threshold: 900
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
 
   ParkedGroupsAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1016,6 +1105,7 @@ Resources:
       Threshold: 0
       TreatMissingData: notBreaching
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
 
   ProblemsAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -1030,8 +1120,11 @@ Resources:
       EvaluationPeriods: 3
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
-      TreatMissingData: breaching
+      # An alarm begins in INSUFFICIENT_DATA without notifying, so this tells of a metric that stops and not of one that has yet to start.
+      TreatMissingData: missing
+      InsufficientDataActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
       AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
+      OKActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], !Ref "AWS::NoValue"]
 
   Dashboard:
     Type: AWS::CloudWatch::Dashboard

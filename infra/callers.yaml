@@ -67,6 +67,10 @@ Resources:
               - !Sub ${ApiArn}/*/GET/v1/dialogs
               - !Sub ${ApiArn}/*/GET/v1/transmission
               - !Sub ${ApiArn}/*/GET/v1/events
+              - !Sub ${ApiArn}/*/GET/v1/status
+              - !Sub ${ApiArn}/*/GET/v1/why
+              - !Sub ${ApiArn}/*/GET/v1/trace
+              - !Sub ${ApiArn}/*/GET/metrics
 
   AuditorPolicy:
     Type: AWS::IAM::ManagedPolicy

@@ -2,9 +2,12 @@ package localstack
 
 import (
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	. "github.com/parleymq/parley/internal/check"
+	"github.com/parleymq/parley/localstack/internal/rig"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -52,4 +55,38 @@ func TestASealedDialogOutlivesARotationOfKeys(t *testing.T) {
 		}
 	}
 	t.Fatal("the rotation made no key")
+}
+
+func TestARotationWaitsOutKMSWithTheSameKeys(t *testing.T) {
+	r := emulated(t)
+	member, master := memberAndMaster(t, r.ownStack(t, map[string]string{"MayCreateKeys": "true"}), r.east)
+	var created atomic.Int32
+	var lag atomic.Int64
+	var createdAt time.Time
+	r.inject(t, func(call rig.Call) rig.Fault {
+		switch {
+		case call.Stack != member.Stack:
+		case call.Operation == "kms:CreateKey":
+			created.Add(1)
+			createdAt = time.Now()
+		case call.Operation == "kms:CreateAlias" && time.Since(createdAt) < time.Duration(lag.Load()):
+			return rig.Deny
+		}
+		return rig.NoFault
+	})
+
+	// The lag outlasts the call, and the process that made the keys.
+	lag.Store(int64(time.Hour))
+	_, err := member.withoutRetries(t).RotateCertificates(t.Context(), parley.RotateRequest{})
+	Refused(t, err, parley.ErrUnavailable, 0, "repeat the command")
+	member.Recycle()
+	lag.Store(0)
+	member.cli(t, "", "cert", "rotate")
+	Equal(t, created.Load(), 2, "keys of the first rotation")
+
+	lag.Store(int64(3 * time.Second))
+	member.cli(t, "", "cert", "rotate")
+	Equal(t, created.Load(), 4, "keys of both rotations")
+	member.beginSealed(t, master, "with the new keys")
+	master.expect(t, "with the new keys")
 }

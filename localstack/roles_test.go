@@ -77,7 +77,7 @@ func (r regions) useEveryAction(t *testing.T) {
 	}
 	Equal(t, len(all(t, east.Items, parley.Filter{Table: table})), 0, "items left")
 	Check(t, east.RunSchedule(everyMinute))
-	Check(t, east.RunSchedule("rate(1 day)"))
+	Check(t, east.RunSchedule(daily))
 	Must(east.Invoke("ActivationFunction", jsonOf(t, object{"queue": east.name})))(t)
 	Eventually(t, "the large message is deleted", func() bool {
 		for use := range r.cloud.Used() {

@@ -87,11 +87,12 @@ func (r *regions) start(ctx context.Context) (err error) {
 	return err
 }
 
-// deploy lets the stack use the tables named parley-* and the functions named handler-*.
+// deploy makes the tests' own role an admin, and lets the stack use the tables named parley-* and the functions named handler-*.
 func (r *regions) deploy(ctx context.Context, name, region string, overrides map[string]string) (*instance, error) {
 	parameters := map[string]string{
-		"TableArns":   fmt.Sprintf("arn:aws:dynamodb:%s:%s:table/parley-*", region, emulator.Account),
-		"HandlerArns": fmt.Sprintf("arn:aws:lambda:%s:%s:function:handler-*", region, emulator.Account),
+		"AdminPrincipals": rig.PrincipalOf("test"),
+		"TableArns":       fmt.Sprintf("arn:aws:dynamodb:%s:%s:table/parley-*", region, emulator.Account),
+		"HandlerArns":     fmt.Sprintf("arn:aws:lambda:%s:%s:function:handler-*", region, emulator.Account),
 	}
 	for name, value := range overrides {
 		parameters[name] = value

@@ -75,7 +75,7 @@ func TestTheTemplateIsSafeOnAWS(t *testing.T) {
 		properties := resource.Properties
 		switch resource.Type {
 		case "AWS::DynamoDB::Table", "AWS::S3::Bucket", "AWS::KMS::Key", "AWS::KMS::Alias":
-			Equal(t, resource.DeletionPolicy, "Retain", "deletion policy of "+id)
+			Equal(t, resource.DeletionPolicy, "RetainExceptOnCreate", "deletion policy of "+id)
 		case "AWS::SQS::Queue":
 			byName[properties["QueueName"]] = properties
 		case "AWS::Lambda::Function":
@@ -121,4 +121,30 @@ func TestOnlyNamedPeersMayExchangeFrames(t *testing.T) {
 
 	Equal(t, granted(map[string]string{"PeerOrganization": "o-a1b2c3d4e5"}), `["sqs:SendMessage","*",{"StringEquals":{"aws:PrincipalOrgID":"o-a1b2c3d4e5"}}]`, "for an organization")
 
+}
+
+func TestAlarmsTellOfRecoveryAndNoneRingsForLackOfData(t *testing.T) {
+	t.Parallel()
+	const topic = "arn:aws:sns:us-east-1:123456789012:pager"
+	stack := emulated(t).cloud.Template.Instantiate("hub", "us-east-1", map[string]string{"AlarmTopicArn": topic, "CaptureStreamArn": "stream"})
+	for _, id := range stack.OfType("AWS::CloudWatch::Alarm") {
+		alarm := stack.Resources[id].Properties
+		Equal(t, []any{alarm["AlarmActions"], alarm["OKActions"]}, []any{[]any{topic}, []any{topic}}, id)
+		Equal(t, alarm["TreatMissingData"] == "breaching", false, id)
+	}
+	Equal(t, stack.Resources["ProblemsAlarm"].Properties["InsufficientDataActions"], any([]any{topic}))
+	Contains(t, string(jsonOf(t, stack.Resources["ThrottlesAlarm"].Properties)), `"MetricName":"Throttles"`, "TickFunction", "SendFunction")
+}
+
+func TestObserversMayAskForTheStatusAndReadNoBody(t *testing.T) {
+	t.Parallel()
+	emulated(t)
+	callers := Must(rig.Transform("infra/callers.yaml"))(t)
+	callers.Outputs = nil
+	policy := callers.Instantiate("callers", "us-east-1", map[string]string{"ApiArn": "api"}).PolicyIn("ObserverPolicy")
+	for call, allowed := range map[string]bool{
+		"GET/v1/status": true, "GET/v1/why": true, "GET/v1/trace": true, "GET/metrics": true, "GET/v1/messages": false, "POST/v1/trace": false,
+	} {
+		Equal(t, policy.Allows("execute-api:Invoke", "api/stage/"+call), allowed, call)
+	}
 }

@@ -13,7 +13,7 @@ import (
 func TestAWatchSeesAWriteMadeOutsideParley(t *testing.T) {
 	r := emulated(t)
 	table, stream := r.newStreamedTable(t)
-	in, tables := r.ownStack(t, map[string]string{"WatchStreamArn": stream}), dynamodb.NewFromConfig(r.cloud.Config(ownRegion))
+	in, tables := r.ownStack(t, map[string]string{"WatchStreamArn": stream, "TableArns": ""}), dynamodb.NewFromConfig(r.cloud.Config(ownRegion))
 	in.apply(t, object{"tables": []object{{"name": "prices", "key": []string{"id"}, "dynamodb": table}}})
 	cache := in.newParty(t)
 	watch := &parley.WatchOp{Table: "prices", Key: []byte(`{"id": "tea"}`), If: &parley.Condition{Absent: true}, Service: cache.name}

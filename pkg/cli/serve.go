@@ -19,7 +19,7 @@ func serveCommand() *cobra.Command {
 		Short: "Run an instance on this machine",
 		Example: `  parley serve
   parley serve --data /var/lib/parley --listen 127.0.0.1:4023 --name branch-7
-  parley serve --name branch-7 --sqs-inbox https://sqs.eu-west-1.amazonaws.com/111122223333/branch-7.fifo`,
+  parley serve --name branch-7 --sqs-inbox https://sqs.eu-west-1.amazonaws.com/111122223333/branch-7-inbound.fifo`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if err := checkServeFlags(options); err != nil {
@@ -64,7 +64,7 @@ func checkServeFlags(options embedded.Options) error {
 	case (options.Table == "") != (options.Bucket == ""):
 		return usagef("--dynamodb-table and --s3-bucket go together")
 	case options.Inbox != "" && !routing.IsQueueURL(options.Inbox):
-		const example = "https://sqs.eu-west-1.amazonaws.com/111122223333/branch.fifo"
+		const example = "https://sqs.eu-west-1.amazonaws.com/111122223333/branch-inbound.fifo"
 		return usagef("--sqs-inbox: %q is not the URL of a FIFO queue, such as %s", options.Inbox, example)
 	}
 	return nil

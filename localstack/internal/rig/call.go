@@ -76,7 +76,7 @@ func needsOf(r *http.Request, signed signature, body []byte) (string, []need) {
 		queue := strings.Join([]string{"arn:aws:sqs", signed.region, path.Base(path.Dir(fields.QueueURL)), path.Base(fields.QueueURL)}, ":")
 		needs = append(needs, need{strings.TrimSuffix(operation, "Batch"), queue})
 	case operation == "kms:CreateAlias":
-		needs = []need{{operation, arn("kms", signed.region, fields.AliasName)}, {operation, arn("kms", signed.region, "key/"+fields.TargetKeyID)}}
+		needs = []need{{operation, arn("kms", signed.region, fields.AliasName)}, {operation, arn("kms", signed.region, "key/"+path.Base(fields.TargetKeyID))}}
 	case signed.service == "kms":
 		// An alias stays in the ARN, for the sake of kms:RequestAlias.
 		needs = []need{{operation, arn("kms", signed.region, "key/"+fields.KeyID)}}

@@ -115,6 +115,18 @@ func (f *function) stop() {
 	}
 }
 
+// Recycle ends the idle execution environments, as Lambda does now and then, so that the next calls start new processes.
+func (s *Stack) Recycle() {
+	for _, f := range s.functions {
+		f.mutex.Lock()
+		for _, e := range f.idle {
+			e.kill()
+		}
+		f.idle = nil
+		f.mutex.Unlock()
+	}
+}
+
 // SetTimeout replaces the template's timeout in the functions that have not run yet.
 func (s *Stack) SetTimeout(timeout time.Duration) {
 	for _, f := range s.functions {

@@ -27,6 +27,7 @@ const (
 	NoFault    Fault = iota
 	Conflict         // another transaction holds an item
 	Throttle         // the service refuses the call
+	Deny             // IAM refuses the call, as it does until a new tag or alias has reached it
 	LoseReply        // the call happens and the connection breaks
 	Hang             // the call gets no answer
 	KillBefore       // the function dies and the call does not happen
@@ -66,6 +67,8 @@ func (c *Cloud) serve(w http.ResponseWriter, r *http.Request) {
 		conflict(w, call)
 	case Throttle:
 		refuse(w, "ThrottlingException", nil)
+	case Deny:
+		refuse(w, "AccessDeniedException", nil)
 	case Hang:
 		<-r.Context().Done()
 	case Drop, Repeat, Delay:

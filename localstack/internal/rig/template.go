@@ -178,6 +178,10 @@ func (s scope) call(function string, argument any) any {
 		return s.resolve(arguments[0]) == s.resolve(arguments[1])
 	case "Fn::Join":
 		return strings.Join(convert[[]string](s.resolve(arguments[1])), arguments[0].(string))
+	case "Fn::Split":
+		return convert[[]any](strings.Split(s.resolve(arguments[1]).(string), arguments[0].(string)))
+	case "Fn::Select":
+		return s.resolve(arguments[1]).([]any)[convert[int](arguments[0])]
 	case "Fn::Sub":
 		if arguments == nil {
 			return s.substitute(argument.(string), nil)

@@ -7,6 +7,7 @@ import (
 	"github.com/parleymq/parley/pkg/internal/broker/inspect/advice"
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
 	"github.com/parleymq/parley/pkg/internal/kit/plural"
+	"github.com/parleymq/parley/pkg/internal/rules/access"
 	"github.com/parleymq/parley/pkg/internal/rules/catalog"
 	"github.com/parleymq/parley/pkg/internal/rules/limits"
 	"github.com/parleymq/parley/pkg/parley"
@@ -20,6 +21,10 @@ func (s *survey) addFindings() error {
 	var err error
 	if s.status.Stopped, err = s.checkStop(&found); err != nil {
 		return err
+	}
+	if access.OpenToAll(s.Ctx, s.Catalog) {
+		found.Add(parley.LevelWarning, "stack_open", "whoever has execute-api:Invoke on this stack's API is an admin").
+			Fix("list your applications' roles among the catalog's users, and deploy with AdminPrincipals=%s", access.CallerOf(s.Ctx).Name())
 	}
 	for _, queue := range s.status.Queues {
 		s.checkQueue(&found, queue)

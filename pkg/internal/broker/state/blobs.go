@@ -31,33 +31,42 @@ func (s *Segments) discardBlobOf(ctx context.Context, item store.Item) error {
 
 // SweepBlobs deletes the blobs that were uploaded for a commit that never happened, and returns how many.
 func (s *Segments) SweepBlobs(ctx context.Context) (int, error) {
+	deleted, _, err := s.SweepBlobsAfter(ctx, "")
+	return deleted, err
+}
+
+// SweepBlobsAfter sweeps the blobs whose keys are above after. If it is cut short, another call can go on from reached.
+func (s *Segments) SweepBlobsAfter(ctx context.Context, after string) (deleted int, reached string, err error) {
 	if err := s.DB.CheckRunning(ctx); err != nil {
-		return 0, txn.UnlessStopped(err)
+		return 0, after, txn.UnlessStopped(err)
 	}
-	deleted, owner, inUse := 0, "", map[string]bool{}
+	owner, inUse := "", map[string]bool{}
 	oldBefore := s.DB.Clock.Now().Add(-orphanAge)
-	for info, err := range s.Blobs.List(ctx, "") {
+	reached = after
+	for info, err := range s.Blobs.List(ctx, after) {
 		if err != nil {
-			return deleted, err
+			return deleted, reached, err
 		}
 		name, _, _ := strings.Cut(info.Key, "/")
 		if info.StoredAt.After(oldBefore) || uuid.Validate(name) != nil {
+			reached = info.Key
 			continue
 		}
 		if name != owner {
 			if inUse, err = s.blobsInUse(ctx, dialogPrefix+name); err != nil {
-				return deleted, err
+				return deleted, reached, err
 			}
 			owner = name
 		}
 		if !inUse[info.Key] {
 			if err := s.Blobs.Delete(ctx, info.Key); err != nil {
-				return deleted, err
+				return deleted, reached, err
 			}
 			deleted++
 		}
+		reached = info.Key
 	}
-	return deleted, nil
+	return deleted, reached, nil
 }
 
 func (s *Segments) blobsInUse(ctx context.Context, partition string) (map[string]bool, error) {

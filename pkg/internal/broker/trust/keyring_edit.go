@@ -1,6 +1,7 @@
 package trust
 
 import (
+	"cmp"
 	"context"
 	"crypto"
 	"crypto/x509"
@@ -69,11 +70,10 @@ func (k keyringTx) makeGeneration(number int) error {
 		}
 		return x509.MarshalPKIXPublicKey(public)
 	}
-	signing, err := open(signingKey(number), keys.Signing)
-	if err != nil {
-		return err
-	}
-	wrapping, err := open(wrappingKey(number), keys.Wrapping)
+	// Both are begun even if the first is not ready, so that KMS's delays for new keys overlap.
+	signing, signingErr := open(signingKey(number), keys.Signing)
+	wrapping, wrappingErr := open(wrappingKey(number), keys.Wrapping)
+	err := cmp.Or(signingErr, wrappingErr)
 	if err == nil {
 		k.Generations = append(k.Generations, generation{number, signing, wrapping})
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/parleymq/parley/pkg/internal/ports/keys"
 	"github.com/parleymq/parley/pkg/internal/ports/keys/filekeys"
 	"github.com/parleymq/parley/pkg/internal/ports/keys/kmskeys"
+	"github.com/parleymq/parley/pkg/internal/ports/store"
 	"github.com/parleymq/parley/pkg/internal/ports/store/dynamostore"
 	"github.com/parleymq/parley/pkg/internal/ports/transport"
 	"github.com/parleymq/parley/pkg/internal/ports/transport/sqstransport"
@@ -92,7 +93,7 @@ func (p *ports) Send(ctx context.Context, parcel transport.Parcel) ([]byte, erro
 	return queues.Send(ctx, parcel)
 }
 
-func (p *ports) openKeys(options Options) (keys.Store, error) {
+func (p *ports) openKeys(options Options, items store.Store) (keys.Store, error) {
 	if options.KMSAlias == "" {
 		return filekeys.New(filepath.Join(options.Data, keysPart)), nil
 	}
@@ -100,5 +101,5 @@ func (p *ports) openKeys(options Options) (keys.Store, error) {
 	if err == nil && loaded.Region == "" {
 		err = errors.New("--kms-alias: no region to look for the keys in; set AWS_REGION")
 	}
-	return kmskeys.New(loaded, strings.Trim(strings.TrimPrefix(options.KMSAlias, "alias/"), "/")), err
+	return kmskeys.New(loaded, strings.Trim(strings.TrimPrefix(options.KMSAlias, "alias/"), "/"), items), err
 }

@@ -47,7 +47,7 @@ func Serve(ctx context.Context, options Options, logger *slog.Logger) (err error
 		return err
 	}
 	defer func() { err = errors.Join(err, ports.close()) }()
-	if config.Keys, err = ports.openKeys(options); err != nil {
+	if config.Keys, err = ports.openKeys(options, config.Store); err != nil {
 		return err
 	}
 	peerTLS, err := certfile.TrustingAlso(options.CAFile)

@@ -14,5 +14,5 @@ func API(ctx context.Context, in *Instance, data []byte) (json.RawMessage, error
 	if err != nil {
 		return nil, err
 	}
-	return gateway.Serve(access.WithCaller(ctx, access.Principal(event.Principal())), in.api, &event)
+	return gateway.Serve(access.WithCaller(ctx, in.cloud.admins.Caller(event.Principal())), in.api, &event)
 }

@@ -18,6 +18,7 @@ import (
 	sqstypes "github.com/aws/aws-sdk-go-v2/service/sqs/types"
 	"github.com/aws/smithy-go/middleware"
 
+	"github.com/parleymq/parley/pkg/internal/rules/access"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
 )
 
@@ -36,7 +37,8 @@ type cloud struct {
 
 	name, table, bucket, kmsAlias              string
 	inboundQueue, deadLetterQueue, wakeupQueue string
-	activationFunction                         string
+	activationFunction, ownFunction            string
+	admins                                     access.Admins
 }
 
 func cloudFromEnvironment(ctx context.Context) (*cloud, error) {
@@ -53,6 +55,7 @@ func cloudFromEnvironment(ctx context.Context) (*cloud, error) {
 		bucket: variable("PARLEY_BUCKET"), kmsAlias: variable("PARLEY_KMS_ALIAS"),
 		inboundQueue: variable("PARLEY_INBOUND_QUEUE"), deadLetterQueue: variable("PARLEY_DEAD_LETTER_QUEUE"),
 		wakeupQueue: variable("PARLEY_WAKEUP_QUEUE"), activationFunction: variable("PARLEY_ACTIVATION_FUNCTION"),
+		ownFunction: os.Getenv("AWS_LAMBDA_FUNCTION_NAME"), admins: access.ParseAdmins(os.Getenv("PARLEY_ADMIN_PRINCIPALS")),
 	}
 	if missing != nil {
 		return nil, missing
@@ -82,13 +85,17 @@ func (c *cloud) sendWakeup(ctx context.Context, delay time.Duration) error {
 	return err
 }
 
-// startReader invokes the activation function for a queue, and does not wait for it.
 func (c *cloud) startReader(ctx context.Context, queue string) error {
+	return c.invoke(ctx, c.activationFunction, readerRequest{Queue: queue})
+}
+
+// invoke does not wait for the function.
+func (c *cloud) invoke(ctx context.Context, function string, event any) error {
 	ctx, cancel := context.WithTimeout(ctx, hintTimeout)
 	defer cancel()
-	payload, _ := json.Marshal(readerRequest{Queue: queue}) // a string always encodes
+	payload, _ := json.Marshal(event) // the events hold only strings
 	_, err := c.lambda.Invoke(ctx, &lambda.InvokeInput{
-		FunctionName: &c.activationFunction, InvocationType: lambdatypes.InvocationTypeEvent, Payload: payload,
+		FunctionName: &function, InvocationType: lambdatypes.InvocationTypeEvent, Payload: payload,
 	})
 	return err
 }

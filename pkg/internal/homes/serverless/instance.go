@@ -32,13 +32,16 @@ type Instance struct {
 	wakeups    *wakeups
 	cloud      *cloud
 	logger     *slog.Logger
+	blobs      *s3blob.Store
+	ownsBucket bool
 }
 
 func open(ctx context.Context, c *cloud, logger *slog.Logger) (*Instance, error) {
-	in := &Instance{wakeups: newWakeups(), cloud: c, logger: logger}
+	in := &Instance{wakeups: newWakeups(), cloud: c, logger: logger, blobs: s3blob.New(c.config, c.bucket)}
+	items := dynamostore.New(c.config, c.table)
 	var err error
 	in.broker, err = broker.Open(ctx, broker.Config{
-		Store: dynamostore.New(c.config, c.table), Blobs: s3blob.New(c.config, c.bucket), Keys: kmskeys.New(c.config, c.kmsAlias),
+		Store: items, Blobs: in.blobs, Keys: kmskeys.New(c.config, c.kmsAlias, items),
 		Transport: transport.ByAddress{HTTP: httptransport.New(nil), SQS: sqstransport.New(c.config)},
 		Wakeups:   in.wakeups, Logger: logger, CheckHandler: c.askAboutHandler,
 		Name: c.name, Address: c.inboundQueue, Shards: shards, SpillBytes: spillBytes, Shared: true,

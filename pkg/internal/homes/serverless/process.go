@@ -49,15 +49,12 @@ type process struct {
 func (p *process) Invoke(ctx context.Context, event []byte) ([]byte, error) {
 	work, cancel := endingEarly(ctx, workMargin)
 	defer cancel()
-	if p.instance == nil {
-		var err error
-		if p.instance, err = open(work, p.cloud, p.logger); err != nil {
-			p.logger.Error("could not open the instance", "error", err)
-			if request, _ := decode[gateway.Event](event); request.IsRequest() {
-				return gateway.Refusal(err)
-			}
-			return nil, err
+	if err := p.prepare(work, event); err != nil {
+		p.logger.Error("could not open the instance", "error", err)
+		if request, _ := decode[gateway.Event](event); request.IsRequest() {
+			return gateway.Refusal(err)
 		}
+		return nil, err
 	}
 	defer p.instance.startBackground(ctx)()
 	answer, err := p.function(work, p.instance, event)
@@ -65,6 +62,19 @@ func (p *process) Invoke(ctx context.Context, event []byte) ([]byte, error) {
 		answer = json.RawMessage("{}")
 	}
 	return answer, err
+}
+
+func (p *process) prepare(ctx context.Context, event []byte) (err error) {
+	if p.instance == nil {
+		if p.instance, err = open(ctx, p.cloud, p.logger); err != nil {
+			return err
+		}
+	}
+	if err = p.instance.claimBucket(ctx, event); err != nil {
+		// The next invocation reads the instance's id again.
+		p.instance = nil
+	}
+	return err
 }
 
 func endingEarly(ctx context.Context, margin time.Duration) (context.Context, context.CancelFunc) {

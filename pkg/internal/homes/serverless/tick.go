@@ -10,11 +10,16 @@ import (
 	"github.com/parleymq/parley/pkg/parley"
 )
 
-const retryTickAfter = 2 * time.Second
+const (
+	retryTickAfter = 2 * time.Second
+	sweepBlobsTask = "sweep_blobs"
+)
 
 // scheduled is the input that the template gives each schedule. A batch of wake-ups has no task.
 type scheduled struct {
 	Task string `json:"task"`
+	// After is the last blob that the sweep's previous invocation got to.
+	After string `json:"after,omitempty"`
 }
 
 // Tick does what is due, after a wake-up or on a schedule.
@@ -30,10 +35,8 @@ func Tick(ctx context.Context, in *Instance, data []byte) (json.RawMessage, erro
 		return nil, errors.Join(in.wakeStrandedQueues(ctx), in.tick(ctx))
 	case "metrics":
 		return nil, in.publishMetrics(ctx)
-	case "sweep_blobs":
-		deleted, err := in.broker.SweepBlobs(ctx)
-		in.logger.Info("swept orphaned blobs", "deleted", deleted)
-		return nil, err
+	case sweepBlobsTask:
+		return nil, in.sweepBlobs(ctx, event.After)
 	}
 	return nil, fmt.Errorf("unknown task %q; the tasks are sweep, metrics and sweep_blobs", event.Task)
 }

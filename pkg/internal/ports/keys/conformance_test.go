@@ -19,6 +19,7 @@ import (
 	"github.com/parleymq/parley/pkg/internal/ports/keys/filekeys"
 	"github.com/parleymq/parley/pkg/internal/ports/keys/kmskeys"
 	"github.com/parleymq/parley/pkg/internal/ports/keys/memkeys"
+	"github.com/parleymq/parley/pkg/internal/ports/store/memory"
 )
 
 // onEveryAdapter gives a test a way to open the same, at first empty, store as another process would.
@@ -33,8 +34,8 @@ func onEveryAdapter(t *testing.T, test func(t *testing.T, open func() keys.Store
 		test(t, func() keys.Store { return filekeys.New(directory) })
 	})
 	t.Run("kms", func(t *testing.T) {
-		config, prefix := emulator.SharedKMS(t).Config("eu-west-1"), "parley/"+rand.Text()
-		test(t, func() keys.Store { return kmskeys.New(config, prefix) })
+		config, prefix, records := emulator.SharedKMS(t).Config("eu-west-1"), "parley/"+rand.Text(), memory.New()
+		test(t, func() keys.Store { return kmskeys.New(config, prefix, records) })
 	})
 }
 

@@ -36,7 +36,7 @@ func (l *kmsLine) Do(request *http.Request) (*http.Response, error) {
 func (l *kmsLine) furnish(t *testing.T) func(*broker.Config) {
 	aws := emulator.SharedKMS(t).Config("eu-west-1")
 	aws.HTTPClient, aws.RetryMaxAttempts = l, 1
-	return func(config *broker.Config) { config.Keys = kmskeys.New(aws, "parley/"+rand.Text()) }
+	return func(config *broker.Config) { config.Keys = kmskeys.New(aws, "parley/"+rand.Text(), config.Store) }
 }
 
 func TestOnKMS(t *testing.T) {

@@ -15,17 +15,13 @@ import (
 
 	"github.com/parleymq/parley/pkg/internal/ports/clock"
 	"github.com/parleymq/parley/pkg/internal/ports/keys"
+	"github.com/parleymq/parley/pkg/internal/ports/store"
 )
 
 // Tag is put on the keys that a Store makes, with its prefix as the value.
 const Tag = "parley-keys"
 
-const (
-	callTimeout = 10 * time.Second
-	// A new alias takes a moment to be seen everywhere.
-	aliasPause = 250 * time.Millisecond
-	aliasTries = 20
-)
+const callTimeout = 10 * time.Second
 
 // Store implements keys.Store. The key called N has the alias alias/PREFIX/N.
 //
@@ -33,12 +29,16 @@ const (
 // kms:GetPublicKey, kms:Sign and kms:Decrypt. Making a key, as a rotation does, also takes kms:CreateKey,
 // kms:TagResource, kms:CreateAlias and kms:ScheduleKeyDeletion.
 type Store struct {
-	client *kms.Client
-	prefix string
+	client  *kms.Client
+	prefix  string
+	records store.Store
+	clock   clock.Clock
 }
 
-// New makes no call.
-func New(config aws.Config, prefix string) *Store { return &Store{kms.NewFromConfig(config), prefix} }
+// New makes no call. The keys that it makes are recorded in the instance's store.
+func New(config aws.Config, prefix string, records store.Store) *Store {
+	return &Store{kms.NewFromConfig(config), prefix, records, clock.System{}}
+}
 
 func (s *Store) alias(name string) *string { return aws.String("alias/" + s.prefix + "/" + name) }
 
@@ -49,23 +49,14 @@ func specOf(use keys.Use) (types.KeySpec, types.KeyUsageType) {
 	return types.KeySpecRsa3072, types.KeyUsageTypeEncryptDecrypt
 }
 
-func isMissing(err error) bool {
-	_, missing := errors.AsType[*types.NotFoundException](err)
-	return missing
-}
-
 // Open implements keys.Store.
 func (s *Store) Open(ctx context.Context, name string, use keys.Use) (crypto.PublicKey, error) {
 	input := &kms.GetPublicKeyInput{KeyId: s.alias(name)}
 	output, err := s.client.GetPublicKey(ctx, input)
-	if isMissing(err) {
-		if err := s.create(ctx, name, use); err != nil {
+	if hasCode(err, "NotFoundException") {
+		if output, err = s.create(ctx, name, use); err != nil {
 			return nil, fmt.Errorf("make KMS key %s: %w", *input.KeyId, err)
 		}
-		output, err = s.client.GetPublicKey(ctx, input)
-	}
-	for try := 0; isMissing(err) && try < aliasTries && (clock.System{}).Pause(ctx, aliasPause) == nil; try++ {
-		output, err = s.client.GetPublicKey(ctx, input)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("KMS key %s: %w", *input.KeyId, err)
@@ -74,28 +65,6 @@ func (s *Store) Open(ctx context.Context, name string, use keys.Use) (crypto.Pub
 		return nil, fmt.Errorf("KMS key %s has another use; it must be %s for %s", *input.KeyId, spec, usage)
 	}
 	return x509.ParsePKIXPublicKey(output.PublicKey)
-}
-
-func (s *Store) create(ctx context.Context, name string, use keys.Use) error {
-	spec, usage := specOf(use)
-	created, err := s.client.CreateKey(ctx, &kms.CreateKeyInput{
-		KeySpec: spec, KeyUsage: usage, Description: aws.String("Parley " + s.prefix + " " + name),
-		Tags: []types.Tag{{TagKey: aws.String(Tag), TagValue: &s.prefix}},
-	})
-	if err != nil {
-		return err
-	}
-	id := created.KeyMetadata.KeyId
-	_, err = s.client.CreateAlias(ctx, &kms.CreateAliasInput{AliasName: s.alias(name), TargetKeyId: id})
-	if _, taken := errors.AsType[*types.AlreadyExistsException](err); !taken {
-		return err
-	}
-	// Another process made the alias, or this call did and lost the reply. Only in the first case is the new key unused.
-	winner, err := s.client.GetPublicKey(ctx, &kms.GetPublicKeyInput{KeyId: s.alias(name)})
-	if err == nil && aws.ToString(winner.KeyId) != aws.ToString(created.KeyMetadata.Arn) {
-		_, err = s.client.ScheduleKeyDeletion(ctx, &kms.ScheduleKeyDeletionInput{KeyId: id})
-	}
-	return err
 }
 
 // Sign implements keys.Store.
