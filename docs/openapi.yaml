@@ -110,6 +110,27 @@ paths:
       responses:
         "200": {description: What changed, content: {application/json: {schema: {$ref: "#/components/schemas/ApplyResult"}}}}
         default: {$ref: "#/components/responses/Error"}
+      callbacks:
+        handler:
+          "{$request.body#/queues/0/activation/url}":
+            post:
+              operationId: handle
+              summary: What Parley calls for each queue whose activation has a url
+              description: A Lambda handler gets the same body as its event, and returns the same answer. handlers.md has the rest.
+              security: []
+              parameters:
+                - {name: Webhook-Id, in: header, required: true, schema: {type: string}}
+                - {name: Webhook-Timestamp, in: header, required: true, description: Unix seconds, schema: {type: string}}
+                - {name: Webhook-Signature, in: header, required: true, description: "As in Standard Webhooks, with the queue's secret", schema: {type: string}}
+                - {name: traceparent, in: header, description: That of the batch's first message that has one, schema: {type: string}}
+              requestBody:
+                description: One group's waiting messages, without lease and expires_at
+                required: true
+                content: {application/json: {schema: {$ref: "#/components/schemas/Batch"}}}
+              responses:
+                "200": {description: What to commit, content: {application/json: {schema: {$ref: "#/components/schemas/HandlerAnswer"}}}}
+                "429": {description: The batch comes again and no attempt is spent}
+                default: {description: The batch comes again; handlers.md says when an attempt is spent}
   /v1/certificates:
     get:
       operationId: listCertificates
@@ -511,7 +532,7 @@ components:
       description: At most one of text, json and base64, of at most 4 MiB. The receiver gets the same bytes in the same field.
       additionalProperties: false
       properties:
-        type: {type: string, default: DEFAULT}
+        type: {type: string, description: DEFAULT if absent}
         headers: {$ref: "#/components/schemas/Headers"}
         text: {type: string}
         json: {$ref: "#/components/schemas/AnyJSON"}
@@ -560,14 +581,14 @@ components:
       properties:
         from: {type: string, maxLength: 128, description: A service of this instance}
         to: {type: string, maxLength: 256}
-        contract: {type: string, default: DEFAULT}
+        contract: {type: string, description: DEFAULT if absent}
         messages: {$ref: "#/components/schemas/Messages"}
         as: {type: string, maxLength: 64, description: "Names the dialog within its group, so that ops can use the handle @name"}
         group: {type: string, maxLength: 128, description: "The group to join or make. By default the leased group if it is from's, or else a new one."}
         related: {type: string, description: Join the group of the dialog with this handle}
         broker: {type: string, description: The id of the one instance that may answer}
         lifetime_seconds: {type: integer, minimum: 1, maximum: 2147483647, description: Then both sides get error -8489}
-        encryption: {type: boolean, default: true, description: Matters only between instances}
+        encryption: {type: boolean, description: "Matters only between instances. true if absent."}
     BeginResult:
       type: object
       required: [handle, conversation_id, group]
@@ -608,9 +629,9 @@ components:
       additionalProperties: false
       properties:
         queue: {type: string}
-        max: {type: integer, minimum: 1, maximum: 1000, default: 100}
+        max: {type: integer, minimum: 1, maximum: 1000, description: 100 if absent}
         wait_seconds: {type: number, minimum: 0, maximum: 20}
-        lease_seconds: {type: number, minimum: 0, maximum: 43200, default: 30}
+        lease_seconds: {type: number, minimum: 0, maximum: 43200, description: 30 if absent}
         group: {type: string, description: Only this group}
         handle: {type: string, description: Only this dialog}
         narrow: {type: boolean, description: "Return the messages of a batch that has failed one at a time, until all have succeeded or the one at fault has failed alone."}
@@ -626,6 +647,14 @@ components:
         state: {$ref: "#/components/schemas/AnyJSON"}
         dialogs: {type: array, items: {$ref: "#/components/schemas/GroupDialog"}}
         messages: {type: array, items: {$ref: "#/components/schemas/Received"}}
+    HandlerAnswer:
+      type: object
+      description: Ops and consumed, or retry_after_seconds alone. An empty object consumes the batch.
+      additionalProperties: false
+      properties:
+        ops: {type: array, items: {$ref: "#/components/schemas/Op"}}
+        consumed: {type: integer, minimum: 1, description: How many leading messages are done with; all if absent}
+        retry_after_seconds: {type: number, minimum: 0, description: Puts the batch back for that long and spends no attempt}
     GroupDialog:
       type: object
       required: [handle]
@@ -756,7 +785,7 @@ components:
       type: object
       properties:
         activate: {type: boolean, description: Start to use the pending certificates in place of making keys}
-        days: {type: integer, minimum: 1, maximum: 3650, default: 365, description: The life of a self-signed certificate}
+        days: {type: integer, minimum: 1, maximum: 3650, description: "The life of a self-signed certificate. 365 if absent."}
         authority: {type: boolean, description: "Also retire a master's authority, after which every member must join again"}
     RevokeRequest:
       type: object
@@ -810,15 +839,15 @@ components:
       additionalProperties: false
       properties:
         table: {type: string}
-        key: {type: object, description: "All key attributes, or the first of two."}
+        key: {type: object, additionalProperties: true, description: "All key attributes, or the first of two."}
         prefix: {type: string, description: The start of the first key attribute that key leaves out.}
         if: {$ref: "#/components/schemas/Condition"}
         service: {type: string, description: The local service that gets the message.}
         group: {type: string}
         as: {type: string}
         text: {type: string, maxLength: 2000, description: Comes back in the message.}
-        timeout_seconds: {type: number, minimum: 0, default: 432000}
-        keep_seconds: {type: number, minimum: 0, default: 1209600, description: How long the message waits for a reader.}
+        timeout_seconds: {type: number, minimum: 0, description: 432000 if absent}
+        keep_seconds: {type: number, minimum: 0, description: "How long the message waits for a reader. 1209600 if absent."}
     OpResult:
       type: object
       description: The fields of the answer to the op's own call; empty for other ops.
@@ -864,7 +893,7 @@ components:
       additionalProperties: false
       properties:
         table: {type: string}
-        item: {type: object}
+        item: {type: object, additionalProperties: true}
         if: {$ref: "#/components/schemas/Condition"}
     KeyOp:
       type: object
@@ -872,12 +901,12 @@ components:
       additionalProperties: false
       properties:
         table: {type: string}
-        key: {type: object}
+        key: {type: object, additionalProperties: true}
         if: {$ref: "#/components/schemas/Condition"}
     Condition:
       oneOf:
         - {type: string, enum: [absent, exists]}
-        - {type: object, required: [equals], additionalProperties: false, properties: {equals: {type: object}}}
+        - {type: object, required: [equals], additionalProperties: false, properties: {equals: {type: object, additionalProperties: true}}}
 
     # Listings
     DialogState:
@@ -991,7 +1020,7 @@ components:
     QueuePage: {type: object, required: [items], properties: {items: {type: array, items: {$ref: "#/components/schemas/Queue"}}, next_page: {type: string}}}
     MessagePage: {type: object, required: [items], properties: {items: {type: array, items: {$ref: "#/components/schemas/Received"}}, next_page: {type: string}}}
     TransmissionPage: {type: object, required: [items], properties: {items: {type: array, items: {$ref: "#/components/schemas/Transmission"}}, next_page: {type: string}}}
-    ItemPage: {type: object, required: [items], properties: {items: {type: array, items: {type: object}}, next_page: {type: string}}}
+    ItemPage: {type: object, required: [items], properties: {items: {type: array, items: {type: object, additionalProperties: true}}, next_page: {type: string}}}
     EventPage: {type: object, required: [items], properties: {items: {type: array, items: {$ref: "#/components/schemas/Event"}}, next_page: {type: string}}}
     Health:
       type: object
@@ -1147,9 +1176,9 @@ components:
       properties:
         from: {type: string}
         to: {type: string}
-        contract: {type: string, default: DEFAULT}
+        contract: {type: string, description: DEFAULT if absent}
         broker: {type: string}
-        encryption: {type: boolean, default: true}
+        encryption: {type: boolean, description: true if absent}
         initiator: {$ref: "#/components/schemas/Party"}
     Party:
       type: object
@@ -1187,10 +1216,10 @@ components:
       properties:
         from: {type: string}
         to: {type: string}
-        contract: {type: string, default: DEFAULT}
+        contract: {type: string, description: DEFAULT if absent}
         broker: {type: string}
-        encryption: {type: boolean, default: true}
-        wait_seconds: {type: number, minimum: 0, maximum: 20, default: 10}
+        encryption: {type: boolean, description: true if absent}
+        wait_seconds: {type: number, minimum: 0, maximum: 20, description: 10 if absent}
     ProbeResult:
       type: object
       required: [seconds, findings]
@@ -1300,7 +1329,7 @@ components:
       additionalProperties: false
       properties:
         name: {$ref: "#/components/schemas/Name"}
-        validation: {type: string, enum: [none, empty, json, json_schema, well_formed_xml], default: none}
+        validation: {type: string, enum: [none, empty, json, json_schema, well_formed_xml], description: none if absent}
         schema: {description: An inline JSON Schema that refers only to itself}
     CatalogContract:
       type: object
@@ -1317,7 +1346,7 @@ components:
         name: {$ref: "#/components/schemas/Name"}
         status: {$ref: "#/components/schemas/Switch"}
         retention: {type: boolean}
-        poison: {type: string, enum: [park, disable_queue, "off"], default: park}
+        poison: {type: string, enum: [park, disable_queue, "off"], description: park if absent}
         activation: {$ref: "#/components/schemas/CatalogActivation"}
     CatalogActivation:
       type: object
@@ -1327,9 +1356,9 @@ components:
         function: {type: string}
         url: {type: string}
         builtin: {type: string}
-        max_readers: {type: integer, minimum: 0, maximum: 32767, default: 1}
-        max_messages: {type: integer, minimum: 1, maximum: 1000, default: 100}
-        timeout_seconds: {type: integer, minimum: 1, maximum: 780, default: 300}
+        max_readers: {type: integer, minimum: 0, maximum: 32767, description: 1 if absent}
+        max_messages: {type: integer, minimum: 1, maximum: 1000, description: 100 if absent}
+        timeout_seconds: {type: integer, minimum: 1, maximum: 780, description: 300 if absent}
         user: {type: string, description: Whose rights the handler's commits have}
         status: {$ref: "#/components/schemas/Switch"}
     CatalogService:
@@ -1366,7 +1395,7 @@ components:
         contract: {type: string}
         local_service: {type: string}
         remote_service: {type: string}
-        level: {type: integer, minimum: 1, maximum: 10, default: 5}
+        level: {type: integer, minimum: 1, maximum: 10, description: 5 if absent}
     CatalogTable:
       type: object
       required: [name, key]
@@ -1394,7 +1423,7 @@ components:
       properties:
         allow: {type: array, description: "Who may deliver frames: users, members or public", items: {type: string}}
         forwarding: {type: boolean}
-        max_hops: {type: integer, default: 8}
+        max_hops: {type: integer, description: 8 if absent}
     CatalogUser:
       type: object
       required: [name]

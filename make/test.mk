@@ -33,7 +33,7 @@ INSTALL := go run ./internal/tools/install
 
 # Chromium and PgBouncer are system packages. Without the right to install them, their tests fail and say so, and the others still run.
 tools:
-	@$(INSTALL) python kms lambda postgres duckdb >/dev/null
+	@$(INSTALL) python kms lambda postgres duckdb dynoxide openapi-typescript nfpm >/dev/null
 	@missing=; $(INSTALL) chromium >/dev/null 2>&1 || missing="chromium fonts-liberation"; \
 	$(INSTALL) pgbouncer >/dev/null 2>&1 || missing="$$missing pgbouncer"; \
 	if [ -n "$$missing" ] && [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \

@@ -76,9 +76,20 @@ func (e *Emulator) launch() (err error) {
 // Stop ends an emulator that came from Start, and waits for it.
 func (e *Emulator) Stop() error { return errors.Join(e.lifeline.Close(), e.process.Wait()) }
 
-var startShared = sync.OnceValues(Start)
+var startShared = sync.OnceValues(startChosen)
 
-// Shared returns the emulator that all tests of this process use.
+func startChosen() (*Emulator, error) {
+	switch choice := os.Getenv("PARLEY_DYNAMODB"); choice {
+	case "", "moto":
+		return Start()
+	case "dynoxide":
+		return startWithDynoxide()
+	default:
+		return nil, fmt.Errorf("PARLEY_DYNAMODB is %q; it must be moto or dynoxide", choice)
+	}
+}
+
+// Shared returns the emulator that all tests of this process use. With PARLEY_DYNAMODB=dynoxide, that serves its DynamoDB.
 func Shared(t testing.TB) *Emulator {
 	t.Helper()
 	SkipIfShort(t, "it needs an emulator")

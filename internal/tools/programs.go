@@ -11,6 +11,7 @@ import (
 const (
 	duckDBVersion        = "1.5.1"
 	motoVersion          = "5.1.22"
+	nfpmVersion          = "v2.48.0"
 	lambdaRuntimeVersion = "v0.0.0-20261030222936-bef5c4ba774d"
 )
 
@@ -41,9 +42,12 @@ var KMS = Tool{Name: "local-kms-2a5e92d09ab6-1", Program: "localkms", Fill: func
 
 // LambdaRuntime is AWS's Lambda Runtime Interface Emulator.
 var LambdaRuntime = Tool{Name: "lambda-rie-" + lambdaRuntimeVersion, Program: "aws-lambda-rie", Fill: func(directory string) error {
-	command := exec.Command("go", "install", "github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie@"+lambdaRuntimeVersion)
-	command.Env = append(os.Environ(), "GOBIN="+directory, "CGO_ENABLED=0")
-	return run(command)
+	return fromGoModule(directory, "github.com/aws/aws-lambda-runtime-interface-emulator/cmd/aws-lambda-rie@"+lambdaRuntimeVersion)
+}}
+
+// NFPM builds the Debian package.
+var NFPM = Tool{Name: "nfpm-" + nfpmVersion, Program: "nfpm", Fill: func(directory string) error {
+	return fromGoModule(directory, "github.com/goreleaser/nfpm/v2/cmd/nfpm@"+nfpmVersion)
 }}
 
 // PostgreSQL is the server, with initdb and pgbench beside it. PARLEY_INSTALL_POSTGRES=1 passes over the machine's own.
@@ -99,6 +103,12 @@ func PgBouncer() (string, error) {
 		}
 	}
 	return "", errors.New("there is no pgbouncer; install it, or on Debian run make tools as root")
+}
+
+func fromGoModule(directory, program string) error {
+	command := exec.Command("go", "install", program)
+	command.Env = append(os.Environ(), "GOBIN="+directory, "CGO_ENABLED=0")
+	return run(command)
 }
 
 func fromCondaForge(directory string, packages ...string) error {
