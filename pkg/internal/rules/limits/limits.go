@@ -29,6 +29,18 @@ const (
 	Seconds           = 1<<31 - 1
 )
 
+// The most that a request holds in all of its own lists, and in all of its maps, such as headers. Bodies, items and state do not count.
+const (
+	RequestElements = 5000
+	RequestMembers  = 100_000
+	// CatalogValues bounds both for a catalog.
+	CatalogValues = 300_000
+)
+
+// SchemaSteps is the work allowed for checking a body against a JSON Schema. A step is about one subschema applied to one value.
+// It is a count and not a time, so that the sender and the receiver agree.
+func SchemaSteps(bodyBytes int) int { return min(20_000+50*bodyBytes, 20_000_000) }
+
 // AnswerMessageBytes is the room for messages in an answer, measured by EscapedSize.
 // It holds the largest body as base64, and leaves the rest of Lambda's 6 MiB to state, dialogs and results.
 const AnswerMessageBytes = 5_650_000

@@ -2,18 +2,21 @@ package validation
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+	"golang.org/x/sync/semaphore"
 
+	"github.com/parleymq/parley/pkg/internal/rules/limits"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
 )
-
-const schemaURL = "parley:///schema.json"
 
 // The validator works on exact fractions, so 1e999999 alone would cost it a third of a megabyte.
 const (
@@ -21,36 +24,44 @@ const (
 	numberExponent = 400
 )
 
-type noLoader struct{}
-
-func (noLoader) Load(string) (any, error) {
-	return nil, errors.New("a schema may refer only to itself; put what it needs under $defs")
-}
-
+// compileSchema returns a check that is safe for concurrent use. An evaluator is not, so the check keeps one for each processor.
 func compileSchema(text json.RawMessage) (Check, error) {
 	document, err := parseExact(text)
 	if err != nil {
 		return nil, err
 	}
-	compiler := jsonschema.NewCompiler()
-	compiler.UseLoader(noLoader{})
-	if err := compiler.AddResource(schemaURL, document); err != nil {
-		return nil, oneLine(err)
-	}
-	schema, err := compiler.Compile(schemaURL)
+	first, err := newEvaluator(document)
 	if err != nil {
 		return nil, oneLine(err)
 	}
+	var mutex sync.Mutex
+	idle, slots := []*evaluator{first}, semaphore.NewWeighted(int64(max(2, runtime.GOMAXPROCS(0))))
+	take := func() (*evaluator, error) {
+		mutex.Lock()
+		defer mutex.Unlock()
+		if len(idle) == 0 {
+			return newEvaluator(document)
+		}
+		last := idle[len(idle)-1]
+		idle = idle[:len(idle)-1]
+		return last, nil
+	}
 	return func(body []byte) error {
+		_ = slots.Acquire(context.Background(), 1) // it fails only when its context ends
+		defer slots.Release(1)
 		value, err := parseExact(body)
 		if err != nil {
 			return err
 		}
-		if err := schema.Validate(value); err != nil {
-			_, causes, _ := strings.Cut(err.Error(), "\n")
-			return oneLine(errors.New(causes))
+		e, err := take()
+		if err != nil {
+			return err
 		}
-		return nil
+		err = e.check(value, limits.SchemaSteps(len(body)))
+		mutex.Lock()
+		defer mutex.Unlock()
+		idle = append(idle, e)
+		return err
 	}, nil
 }
 

@@ -38,13 +38,32 @@ func Compile(mode Mode, schema json.RawMessage) (Check, error) {
 	case JSON:
 		return func(body []byte) error { _, err := jsonText(body); return err }, nil
 	case JSONSchema:
-		return compileSchema(schema)
+		check, err := compileSchema(schema)
+		if err != nil {
+			return nil, err
+		}
+		return fewLargeAtOnce(check), nil
 	case WellFormedXML:
-		return checkXML, nil
+		return fewLargeAtOnce(checkXML), nil
 	case "valid_xml", "xsd", "xml_schema":
 		return nil, errors.New("XSD validation is not supported; use well_formed_xml")
 	}
 	return nil, fmt.Errorf("%q is not one of none, empty, json, json_schema and well_formed_xml", mode)
+}
+
+// A parsed body can take fifty times its own size, so a process parses only two large ones at a time.
+const largeBody = 256 << 10
+
+var largeBodies = make(chan struct{}, 2)
+
+func fewLargeAtOnce(check Check) Check {
+	return func(body []byte) error {
+		if len(body) > largeBody {
+			largeBodies <- struct{}{}
+			defer func() { <-largeBodies }()
+		}
+		return check(body)
+	}
 }
 
 // Number is Service Broker's error number for a body that fails the mode.

@@ -23,7 +23,7 @@ var spacedAttributes = regexp.MustCompile(`^<[^\s"']+(\s+[^\s"'=]+\s*=\s*("[^"]*
 var (
 	declaration = regexp.MustCompile(`^<\?xml\s+version\s*=\s*['"]1\.0['"](\s+encoding\s*=\s*['"][\w.-]+['"])?` +
 		`(\s+standalone\s*=\s*['"](yes|no)['"])?\s*\?>$`)
-	reference = regexp.MustCompile(`&#(x[0-9a-fA-F]+|[0-9]+);`)
+	reference = regexp.MustCompile(`&#(?:x[0-9a-fA-F]+|[0-9]+);`)
 )
 
 // checkXML takes an empty body, as Service Broker does, or one document without a DTD.
@@ -174,13 +174,15 @@ func checkAttributes(element xml.StartElement, source []byte) error {
 
 // checkReferences refuses the character references that encoding/xml would silently turn into U+FFFD.
 func checkReferences(source []byte) error {
-	for _, match := range reference.FindAllSubmatch(source, -1) {
-		digits, base := string(match[1]), 10
+	for at := reference.FindIndex(source); at != nil; at = reference.FindIndex(source) {
+		match := source[at[0]:at[1]]
+		source = source[at[1]:]
+		digits, base := string(match[len("&#"):len(match)-len(";")]), 10
 		if digits[0] == 'x' {
 			digits, base = digits[1:], 16
 		}
 		if number, _ := strconv.ParseInt(digits, base, 32); utf16.IsSurrogate(rune(number)) {
-			return fmt.Errorf("%.20s is half of a surrogate pair, which is no character", match[0])
+			return fmt.Errorf("%.20s is half of a surrogate pair, which is no character", match)
 		}
 	}
 	return nil
