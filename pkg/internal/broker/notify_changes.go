@@ -21,7 +21,8 @@ import (
 const (
 	changesPrefix = "changes#"
 	watchPage     = 100
-	// firedInline is the most watches that a writer fires before it answers. More are left to a tick.
+	// firedInline is the most watches that a writer fires before it answers. More are left to a tick,
+	// which stops after each such number to do what else is due.
 	firedInline = 25
 	// streamSkew allows for a stream's whole seconds, and for its clock not being ours.
 	streamSkew = 5 * time.Second
@@ -179,7 +180,11 @@ func (b *Broker) setPending(ctx context.Context, key store.Key, pending *pending
 }
 
 func (b *Broker) fireAll(ctx context.Context, hits map[store.Key]itemChange) (failure error) {
+	fired := 0
 	for key, change := range hits {
+		if fired++; fired > firedInline && fired%firedInline == 1 {
+			b.runOtherDue(ctx)
+		}
 		notification := parley.QueryNotification{Source: parley.WatchSourceData, Info: change.Info, Key: change.Key}
 		if change.Path == "" {
 			notification.Source = parley.WatchSourceObject

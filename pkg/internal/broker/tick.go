@@ -28,7 +28,19 @@ var dueFamilies = []string{state.BusyFamily, state.TimedFamily, state.TransmitFa
 // Tick does what is due: it fires timers, ends leases and lifetimes, retransmits, and clears up after closed dialogs.
 // It returns when something is next due, or the zero time; work that it causes itself is announced through Wakeups.
 // One item's error does not keep it from the others.
-func (b *Broker) Tick(ctx context.Context) (time.Time, error) {
+func (b *Broker) Tick(ctx context.Context) (time.Time, error) { return b.tick(ctx, b.runDue) }
+
+// runOtherDue does what has fallen due during a fan-out of watches, except other fan-outs. The next Tick reports what fails.
+func (b *Broker) runOtherDue(ctx context.Context) {
+	_, _ = b.tick(ctx, func(ctx context.Context, key store.Key) error {
+		if strings.HasPrefix(key.Partition, changesPrefix) {
+			return nil
+		}
+		return b.runDue(ctx, key)
+	})
+}
+
+func (b *Broker) tick(ctx context.Context, run func(context.Context, store.Key) error) (time.Time, error) {
 	// Notifications and watches begin dialogs and read tables, whoever has asked for the tick.
 	ctx = access.AsAdmin(ctx)
 	if current, err := b.db.CurrentStop(ctx); err != nil {
@@ -50,7 +62,7 @@ func (b *Broker) Tick(ctx context.Context) (time.Time, error) {
 				next = dialog.Earliest(next, at)
 				return false, nil
 			}
-			if err := b.runDue(ctx, entry.Item); err == nil {
+			if err := run(ctx, entry.Item); err == nil {
 				done++
 			} else if failure == nil {
 				failure = fmt.Errorf("do what is due for %q: %w", entry.Item.Partition, err)

@@ -132,6 +132,35 @@ func TestAChangeFindsItsWatchesAmongMany(t *testing.T) {
 	expectNotified(t, n, want...)
 }
 
+func TestAFanOutOfWatchesDoesNotHoldUpATimer(t *testing.T) {
+	t.Parallel()
+	c, interrupted := NewCluster(t, Memory), &interruptedStore{}
+	n := c.Add("shop", shop, func(config *broker.Config) { interrupted.Store, config.Store = config.Store, interrupted })
+	const watches = 200
+	for range watches {
+		Check(t, commitJSON(t, n, "", watchOp("hit", `"table": "stock"`)))
+	}
+	n.Open(toOrders("order"))
+	handle := n.Expect("orders", "order")[0].Handle
+	Check(t, commitJSON(t, n, "", putStock(`{"id": "a"}`), fmt.Sprintf(`{"timer": {"handle": %q, "after_seconds": 0.05}}`, handle)))
+
+	// Each commit takes 10 ms.
+	commits, firedAfter := 0, 0
+	var slow func()
+	slow = func() {
+		c.Clock.Advance(10 * time.Millisecond)
+		if firedAfter == 0 && len(List(t, n.Messages, parley.Filter{Queue: "orders"})) > 0 {
+			firedAfter = commits
+		}
+		commits, interrupted.before = commits+1, slow
+	}
+	interrupted.before = slow
+	c.Tick()
+	interrupted.before = nil
+	Equal(t, firedAfter > 0 && firedAfter < 30, true, firedAfter)
+	Equal(t, len(n.Read("web")), watches)
+}
+
 func TestWatchesThatAreCancelledUnreadOrDroppedAreReclaimed(t *testing.T) {
 	OnEveryStore(t, func(t *testing.T, c *Cluster) {
 		n := c.Add("shop", shop)
