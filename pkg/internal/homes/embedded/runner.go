@@ -18,6 +18,7 @@ const (
 	// shortestSleep prevents a busy loop while work stays due, as it does when an index lags.
 	shortestSleep = 2 * time.Millisecond
 	expireEvery   = time.Minute
+	reclaimEvery  = 10 * time.Second
 	sweepEvery    = time.Hour
 )
 
@@ -83,6 +84,11 @@ func (r *runner) run(ctx context.Context, b *broker.Broker, items store.Store) {
 	if expirer, ok := items.(store.Expirer); ok {
 		workers.Go(func() {
 			r.every(ctx, expireEvery, "delete expired items", func() error { return expirer.Expire(ctx, r.clock.Now()) })
+		})
+	}
+	if reclaimer, ok := items.(store.Reclaimer); ok {
+		workers.Go(func() {
+			r.every(ctx, reclaimEvery, "give disk space back", func() error { return reclaimer.Reclaim(ctx) })
 		})
 	}
 	workers.Go(func() {

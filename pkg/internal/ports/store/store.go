@@ -27,6 +27,11 @@ type Store interface {
 	Discard(ctx context.Context, keys []Key) error
 }
 
+// Reclaimer is a store that must be asked to give the disk space of deleted items back.
+type Reclaimer interface {
+	Reclaim(ctx context.Context) error
+}
+
 // Expirer is a Store that has to be told to delete expired items.
 type Expirer interface {
 	Expire(ctx context.Context, now time.Time) error

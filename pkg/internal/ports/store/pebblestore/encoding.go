@@ -15,6 +15,8 @@ const (
 	itemSpace   = 'i'
 	expirySpace = 'x'
 	indexSpace  = '0'
+	// shrinkageSpace has one number, a hint that a build may ignore.
+	shrinkageSpace = 's'
 )
 
 const format = 1

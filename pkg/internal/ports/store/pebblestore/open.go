@@ -20,11 +20,13 @@ import (
 	"github.com/parleymq/parley/pkg/parley"
 )
 
-// Store implements store.Store and store.Expirer.
+// Store implements store.Store, store.Expirer and store.Reclaimer.
 type Store struct {
 	db       *pebble.DB
 	inFlight inFlight
 	recent   recent
+
+	shrinkage shrinkage
 
 	directory string
 	marker    marker
@@ -61,7 +63,7 @@ func openOn(disk vfs.FS, directory string, logger *slog.Logger) (*Store, error) 
 	}
 	s.recent.seed = maphash.MakeSeed()
 	if err = s.checkFormat(directory); err == nil {
-		err = errors.Join(s.loadMirror(store.Ready), s.loadMirror(store.Due), s.identifyDirectory())
+		err = errors.Join(s.loadMirror(store.Ready), s.loadMirror(store.Due), s.loadShrinkage(), s.identifyDirectory())
 	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
@@ -70,7 +72,9 @@ func openOn(disk vfs.FS, directory string, logger *slog.Logger) (*Store, error) 
 }
 
 // Close must follow every other call.
-func (s *Store) Close() error { return errors.Join(s.marker.write(s.directory), s.db.Close()) }
+func (s *Store) Close() error {
+	return errors.Join(s.saveShrinkage(), s.marker.write(s.directory), s.db.Close())
+}
 
 func (s *Store) checkFormat(directory string) error {
 	stored, closer, err := s.db.Get([]byte{formatSpace})

@@ -53,9 +53,12 @@ func (s *Store) apply(changes []change, durability *pebble.WriteOptions) error {
 	if err := batch.Commit(durability); err != nil {
 		return err
 	}
+	shrunk := 0
 	for _, each := range changes {
 		s.recent.written(each.after)
+		shrunk += len(each.before.Data) - len(each.after.Data)
 	}
+	s.shrinkage.add(int64(shrunk))
 	s.mirrorMutex.Lock()
 	defer s.mirrorMutex.Unlock()
 	for _, each := range changes {
@@ -99,6 +102,11 @@ func (s *Store) Discard(ctx context.Context, keys []store.Key) error {
 	changes := make([]change, len(keys))
 	for i, key := range keys {
 		changes[i].after.Key = key
+		// Only the size is of use, and an item that cannot be read is deleted all the same.
+		if value, closer, err := s.db.Get(encodeKey(itemSpace, key)); err == nil {
+			s.shrinkage.add(int64(len(value)))
+			_ = closer.Close()
+		}
 	}
 	return errors.Join(s.apply(changes, pebble.NoSync), ctx.Err())
 }
