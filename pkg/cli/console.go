@@ -45,7 +45,7 @@ parley serve has the same console at its own URL.`,
 		if err := run.result(map[string]string{"url": link}, "%s", link); err != nil {
 			return err
 		}
-		handler := api.RefuseForeignPages(requireLink(token, console.Handler(run.client, http.NotFoundHandler())))
+		handler := api.RefuseForeignPages(requireLink(token, api.LimitMemory(console.Handler(run.client, http.NotFoundHandler()))))
 		return embedded.ServeUntilDone(ctx, &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}, listener)
 	})
 }

@@ -133,6 +133,9 @@ func WriteError(w http.ResponseWriter, err error) int {
 		refusal = refuse.With(parley.ErrInternal, "%v", err)
 	}
 	status := cmp.Or(statuses[refusal.Code], http.StatusInternalServerError)
+	if status == http.StatusTooManyRequests {
+		w.Header().Set("Retry-After", "1")
+	}
 	data, _ := exactjson.Marshal(map[string]*parley.Error{"error": refusal}) // strings and numbers always encode
 	write(w, status, "application/json", append(data, '\n'))
 	return status

@@ -13,6 +13,7 @@ import (
 
 	"github.com/parleymq/parley/pkg/internal/files/textfile"
 	"github.com/parleymq/parley/pkg/internal/kit/strictjson"
+	"github.com/parleymq/parley/pkg/internal/rules/catalog"
 	"github.com/parleymq/parley/pkg/internal/rules/limits"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
 	"github.com/parleymq/parley/pkg/parley"
@@ -27,14 +28,21 @@ func readBody(r *http.Request, limit int) ([]byte, error) {
 	if r.ContentLength > int64(limit) {
 		return nil, tooLarge(limit)
 	}
-	body := bytes.NewBuffer(make([]byte, 0, max(0, r.ContentLength)+bytes.MinRead))
-	if _, err := body.ReadFrom(io.LimitReader(r.Body, int64(limit)+1)); err != nil {
-		return nil, refuse.Malformed("the request's body could not be read: %v", err)
+	var body []byte
+	var err error
+	if admitted, ok := r.Body.(*admittedBody); ok {
+		body = admitted.take()
+	} else if body, err = io.ReadAll(io.LimitReader(r.Body, int64(limit)+1)); err != nil {
+		return nil, unreadable(err)
 	}
-	if body.Len() > limit {
+	if len(body) > limit {
 		return nil, tooLarge(limit)
 	}
-	return body.Bytes(), nil
+	return body, nil
+}
+
+func unreadable(cause error) error {
+	return refuse.Malformed("the request's body could not be read: %v", cause)
 }
 
 // DecodeBody reads a request's JSON, strictly and within the limit.
@@ -58,11 +66,15 @@ func DecodeJSON(body []byte, target any) error {
 	if trimmed := bytes.TrimSpace(body); len(trimmed) == 0 || string(trimmed) == "null" {
 		return refuse.Malformed("the body must be a JSON object")
 	}
-	mistake, bad := errors.AsType[*strictjson.Error](strictjson.Decode(body, target))
+	most := strictjson.Counts{Elements: limits.RequestElements, Members: limits.RequestMembers}
+	if _, isCatalog := target.(*catalog.Document); isCatalog {
+		most = strictjson.Counts{Elements: limits.CatalogValues, Members: limits.CatalogValues}
+	}
+	mistake, bad := errors.AsType[*strictjson.Error](strictjson.DecodeAtMost(body, target, most))
 	switch {
 	case !bad:
 		return nil
-	case mistake.TooDeep:
+	case mistake.TooLarge:
 		return refuse.With(parley.ErrTooLarge, "%v", mistake)
 	case mistake.Path == "":
 		return refuse.Malformed("the body: %v", mistake)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/parleymq/parley/pkg/internal/broker/state"
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
+	"github.com/parleymq/parley/pkg/internal/kit/inflight"
 	"github.com/parleymq/parley/pkg/internal/ports/store"
 	"github.com/parleymq/parley/pkg/internal/rules/catalog"
 	"github.com/parleymq/parley/pkg/internal/rules/dialog"
@@ -56,6 +57,7 @@ func (b *Broker) Receive(ctx context.Context, request parley.ReceiveRequest) (pa
 			b.waiters.abandon(waiter)
 			return batch, err
 		}
+		inflight.Waiting(ctx)
 		if !b.waiters.wait(ctx, waiter, min(left, poll)) {
 			return emptyBatch(), nil
 		}

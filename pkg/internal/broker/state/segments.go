@@ -7,6 +7,7 @@ import (
 	"iter"
 
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
+	"github.com/parleymq/parley/pkg/internal/kit/inflight"
 	"github.com/parleymq/parley/pkg/internal/ports/blob"
 	"github.com/parleymq/parley/pkg/internal/ports/store"
 	"github.com/parleymq/parley/pkg/internal/rules/codec"
@@ -92,6 +93,9 @@ func (s *Segments) MarkAt(ctx context.Context, segment Segment, sequence int64) 
 
 // Messages returns a segment's encoded messages, from its blob if it has one.
 func (s *Segments) Messages(ctx context.Context, segment Segment) ([][]byte, error) {
+	if err := inflight.Loading(ctx, int(segment.End.Bytes-segment.Start.Bytes)); err != nil {
+		return nil, err
+	}
 	messages := segment.Messages
 	if segment.Blob != "" {
 		data, err := s.Blobs.Get(ctx, segment.Blob)

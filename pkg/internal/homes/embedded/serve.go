@@ -80,7 +80,7 @@ func Serve(ctx context.Context, options Options, logger *slog.Logger) (err error
 
 	handler := console.Handler(api.Attach(running.broker), api.NewHandler(api.Routes(running.broker), logger))
 	server := &http.Server{
-		Handler:           api.RefuseForeignPages(api.RequireTokens(handler, running.broker, tokens), hostNames...),
+		Handler:           api.RefuseForeignPages(api.RequireTokens(api.LimitMemory(handler), running.broker, tokens), hostNames...),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
 		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	}

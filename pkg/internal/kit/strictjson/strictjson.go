@@ -18,8 +18,8 @@ type Error struct {
 	Path    string
 	Offset  int
 	Message string
-	// TooDeep marks nesting over the limit.
-	TooDeep bool
+	// TooLarge marks nesting or a count over the limit.
+	TooLarge bool
 }
 
 func (e *Error) Error() string {
@@ -29,10 +29,26 @@ func (e *Error) Error() string {
 	return e.Path + ": " + e.Message
 }
 
+// Counts are how many values a document may have in all of its target's slices, and in all of its maps.
+// A few bytes of JSON can decode to a large struct, so a limit on bytes does not bound memory.
+type Counts struct{ Elements, Members int }
+
 // Decode reads data into target, a pointer. Its error is an *Error.
 func Decode(data []byte, target any) error {
+	return DecodeAtMost(data, target, Counts{Elements: len(data), Members: len(data)})
+}
+
+// DecodeAtMost is Decode that refuses more than the counts, before it decodes anything.
+func DecodeAtMost(data []byte, target any, most Counts) error {
 	if !utf8.Valid(data) {
 		return &Error{Offset: firstInvalidByte(data), Message: "the text is not valid UTF-8"}
+	}
+	// Each element and member follows a comma or an opening bracket, so most documents can skip this pass.
+	count := func(character string) int { return bytes.Count(data, []byte(character)) }
+	if commas := count(","); (commas+count("[") > most.Elements || commas+count("{") > most.Members) && json.Valid(data) {
+		if mistake := (&walker{data: data, most: most}).value(shapeOf(target)); mistake != nil {
+			return mistake
+		}
 	}
 	err := json.Unmarshal(data, target)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
@@ -42,7 +58,7 @@ func Decode(data []byte, target any) error {
 		return &Error{Offset: int(syntax.Offset), Message: fmt.Sprintf("not valid JSON at byte %d: %v", syntax.Offset, syntax)}
 	}
 	// The text is well formed, so the walk can trust its syntax, and it explains most decoding errors better.
-	walk := walker{data: data, explain: err != nil}
+	walk := walker{data: data, most: most, explain: err != nil}
 	if mistake := walk.value(shapeOf(target)); mistake != nil {
 		return mistake
 	}

@@ -51,3 +51,18 @@ func FuzzDecode(f *testing.F) {
 		Check(t, lenient.Decode(new(parley.CommitRequest)))
 	})
 }
+
+func TestCountsAreCheckedBeforeAnythingIsDecoded(t *testing.T) {
+	most := strictjson.Counts{Elements: 3, Members: 2}
+	for text, want := range map[string]string{
+		`{"ops": [{}, {}, {}, {}]}`:                                                     "ops: passes the limit of 3 list elements in all",
+		`{"ops": [{}, {"send": {"messages": [{}, {}]}}]}`:                               "ops[1].send.messages: passes the limit of 3 list elements",
+		`{"Ops": [{}, {}, {}, {}]}`:                                                     "Ops: unknown field",
+		`{"ops": [{"send": {"messages": [{"headers": {"a": "", "b": "", "c": ""}}]}}]}`: "headers: passes the limit of 2 entries",
+	} {
+		var request parley.CommitRequest
+		Contains(t, fmt.Sprint(strictjson.DecodeAtMost([]byte(text), &request, most)), want)
+		Equal(t, request.Ops, nil)
+	}
+	Check(t, strictjson.DecodeAtMost([]byte(`{"ops": [{}, {}, {"put": {"item": {"a": [1, 2, 3, 4], "b": 1, "c": 1}}}]}`), new(parley.CommitRequest), most))
+}

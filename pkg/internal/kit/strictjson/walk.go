@@ -16,6 +16,8 @@ import (
 type walker struct {
 	data []byte
 	at   int
+
+	seen, most Counts
 	// explain makes the walk decode each leaf, to find the one that json.Unmarshal failed on.
 	explain bool
 }
@@ -39,16 +41,16 @@ func (w *walker) value(s *shape) *Error {
 
 func (w *walker) leaf(s *shape, start int) *Error {
 	text := w.data[start:w.at]
+	// encoding/json would take a list of numbers for bytes.
+	if !s.opaque && text[0] == '[' {
+		return &Error{Offset: start, Message: "must be " + s.expected()}
+	}
 	if w.explain {
 		if err := json.Unmarshal(text, reflect.New(s.goType).Interface()); err != nil && s.opaque {
 			return &Error{Offset: start, Message: err.Error()}
 		} else if err != nil {
 			return &Error{Offset: start, Message: "must be " + s.expected()}
 		}
-	}
-	// encoding/json would take a list of numbers for bytes.
-	if !s.opaque && text[0] == '[' {
-		return &Error{Offset: start, Message: "must be " + s.expected()}
 	}
 	if !s.opaque && hasLoneSurrogate(text) {
 		return halfCharacter(start)
@@ -60,6 +62,10 @@ func halfCharacter(offset int) *Error {
 	return &Error{Offset: offset, Message: `has half of a \u surrogate pair, which is no character`}
 }
 
+func tooMany(offset, limit int, what string) *Error {
+	return &Error{Offset: offset, TooLarge: true, Message: fmt.Sprintf("passes the limit of %d %s in all", limit, what)}
+}
+
 func (w *walker) object(s *shape) *Error {
 	seen := map[string]bool{}
 	for w.at++; w.more('}'); {
@@ -69,6 +75,8 @@ func (w *walker) object(s *shape) *Error {
 		member := s.element
 		if s.fields != nil {
 			member = s.fields[name]
+		} else if w.seen.Members++; w.seen.Members > w.most.Members {
+			return tooMany(start, w.most.Members, "entries")
 		}
 		var mistake *Error
 		switch {
@@ -94,6 +102,9 @@ func (w *walker) object(s *shape) *Error {
 func (w *walker) list(s *shape) *Error {
 	w.at++
 	for index := 0; w.more(']'); index++ {
+		if w.seen.Elements++; w.seen.Elements > w.most.Elements {
+			return tooMany(w.at, w.most.Elements, "list elements")
+		}
 		// A null field is one left out, but a null element would become an empty one.
 		if w.data[w.at] == 'n' && !s.element.opaque {
 			return &Error{Path: Element("", index), Offset: w.at, Message: "must be " + s.element.expected()}
@@ -180,7 +191,7 @@ func skipContainer(data []byte, at int) (int, *Error) {
 			at = skipString(data, at) - 1
 		case '{', '[':
 			if depth++; depth > limits.Nesting {
-				return 0, &Error{Offset: at, TooDeep: true, Message: fmt.Sprintf("nests more than %d deep", limits.Nesting)}
+				return 0, &Error{Offset: at, TooLarge: true, Message: fmt.Sprintf("nests more than %d deep", limits.Nesting)}
 			}
 		case '}', ']':
 			if depth--; depth == 0 {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/parleymq/parley/pkg/internal/rules/limits"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -27,7 +28,7 @@ func Unmet(condition *parley.Condition, current json.RawMessage) (string, error)
 	case current == nil:
 		return "does not exist", nil
 	}
-	attributes, _ := parseObject("", current) // a value that is no object has no attributes
+	attributes, _ := parseStored("", current) // a value that is no object has no attributes
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		if value, ok := attributes[name]; !ok || !equal(value, wanted[name]) {
 			return fmt.Sprintf("has a different %s", refuse.Quote(name)), nil
@@ -55,6 +56,14 @@ func CheckCondition(condition *parley.Condition) (map[string]any, error) {
 }
 
 func parseObject(field string, text json.RawMessage) (map[string]any, error) {
+	if len(text) > limits.ItemBytes {
+		return nil, refuse.With(parley.ErrTooLarge, "%s: has %d bytes and the limit is %d", field, len(text), limits.ItemBytes)
+	}
+	return parseStored(field, text)
+}
+
+// parseStored takes any size, since an item of a user's DynamoDB table can be larger than one that a commit may write.
+func parseStored(field string, text json.RawMessage) (map[string]any, error) {
 	var object map[string]any
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()

@@ -7,7 +7,6 @@ import (
 	"unicode"
 
 	"github.com/parleymq/parley/pkg/internal/kit/strictjson"
-	"github.com/parleymq/parley/pkg/internal/rules/limits"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -27,9 +26,6 @@ type Key struct {
 
 // KeyOfItem checks a whole item and returns its key.
 func KeyOfItem(attributes []string, item json.RawMessage) (Key, error) {
-	if len(item) > limits.ItemBytes {
-		return Key{}, refuse.With(parley.ErrTooLarge, "item: has %d bytes and the limit is %d", len(item), limits.ItemBytes)
-	}
 	object, err := parseObject("item", item)
 	if err == nil {
 		err = checkValue("item", object, 0)
