@@ -67,7 +67,8 @@ func Parse(name string, text []byte) (*File, error) {
 	if trimmed := string(bytes.TrimSpace(text)); trimmed == "" || trimmed == "null" {
 		return nil, file.mistakeAt(1, "the file holds no catalog; write {} for an empty one")
 	}
-	if mistake, ok := errors.AsType[*strictjson.Error](strictjson.Decode(text, &file.Document)); ok {
+	most := strictjson.Counts{Elements: limits.CatalogValues, Members: limits.CatalogValues}
+	if mistake, ok := errors.AsType[*strictjson.Error](strictjson.DecodeAtMost(text, &file.Document, most)); ok {
 		if isJSON {
 			return nil, file.mistakeAt(lineAt(text, mistake.Offset), mistake.Error())
 		}
@@ -152,35 +153,4 @@ func decodeText(path string, source io.Reader) ([]byte, error) {
 		return nil, fmt.Errorf("%s: a catalog holds at most %d bytes", path, limits.CatalogBytes)
 	}
 	return text, nil
-}
-
-func lineAt(text []byte, offset int) int {
-	return 1 + bytes.Count(text[:min(offset, len(text))], []byte("\n"))
-}
-
-// noteJSONLines walks text that is known to be well formed.
-func (f *File) noteJSONLines(text []byte) {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	line, counted := 1, 0
-	var walk func(path string)
-	walk = func(path string) {
-		token, _ := decoder.Token()
-		line += bytes.Count(text[counted:decoder.InputOffset()], []byte("\n"))
-		counted = int(decoder.InputOffset())
-		f.Lines[path] = line
-		if _, isContainer := token.(json.Delim); !isContainer {
-			return
-		}
-		for index := 0; decoder.More(); index++ {
-			if token == json.Delim('[') {
-				walk(strictjson.Element(path, index))
-			} else {
-				name, _ := decoder.Token()
-				walk(strictjson.Member(path, fmt.Sprint(name)))
-			}
-		}
-		_, _ = decoder.Token()
-	}
-	walk("")
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -61,7 +62,7 @@ func TestMistakesShowFileAndLine(t *testing.T) {
 		"queues:\n\t- name: a\n":               "c.yaml:2:",
 		"queues:\n  - name: caf\xe9\n":         "c.yaml:2: the text is not valid UTF-8",
 		"queues:\n  - name:\u00a0a\n":          "c.yaml:2: YAML does not take a no-break space",
-		"queues:\n  - *missing\n":              "c.yaml:2: there is no anchor",
+		"queues:\n  - *missing\n":              "c.yaml:2: unknown anchor 'missing'",
 		"queues:\n  - name: !env X\n":          "c.yaml:2: YAML tags",
 		"queues: []\n---\nservices: []\n":      "c.yaml:3: a catalog file holds one YAML document",
 		"\nservices:\n  - name: S\n":           "c.yaml:3: services[0].queue: is required",
@@ -93,6 +94,30 @@ func TestFilesThatAreOrGrowTooLargeAreRefused(t *testing.T) {
 			text += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 9))
 		}
 		Refused(t, ErrorOf(read("c.yaml", text)), parley.ErrInvalidCatalog, 0, "once its aliases are expanded")
+	}
+}
+
+func TestASmallFileTakesLittleMemory(t *testing.T) {
+	var keys strings.Builder
+	for i := range 30_000 {
+		fmt.Fprintf(&keys, "  m%d: any\n", i)
+	}
+	longKey := `{"` + strings.Repeat("k ", 100) + `": `
+	deep := `{"message_types": [{"schema": ` + strings.Repeat(longKey, 200) + "[" + strings.Repeat("1,", 30_000) + "1]" + strings.Repeat("}", 200) + `}]}`
+	for name, text := range map[string]string{
+		"a long key over a long list.yaml": strings.Repeat("k", 1000) + ":\n" + strings.Repeat("  - 1\n", 30_000),
+		"a longer key.yaml":                strings.Repeat("k", 100_000) + ":\n" + strings.Repeat("  - 1\n", 30_000),
+		"closed in comments.yaml":          strings.Repeat(strings.Repeat("[", 400)+" # "+strings.Repeat("]", 400)+"\n", 200),
+		"many keys.yaml":                   "x:\n" + keys.String(),
+		"long paths.yaml":                  deep,
+		"long paths.json":                  deep,
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := read(name, text)
+		runtime.ReadMemStats(&after)
+		Equal(t, err == nil, text == deep, name, err)
+		Equal(t, after.TotalAlloc-before.TotalAlloc < 100<<20, true, name, after.TotalAlloc-before.TotalAlloc)
 	}
 }
 

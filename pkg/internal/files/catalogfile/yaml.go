@@ -5,177 +5,175 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"regexp"
 	"unicode/utf8"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
+	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v4/plugin/loaderlimits"
 
 	"github.com/parleymq/parley/pkg/internal/kit/strictjson"
 	"github.com/parleymq/parley/pkg/internal/rules/limits"
 )
-
-// Bounds what aliases can expand to.
-const maxYAMLNodes = 300_000
 
 var jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$`)
 
 // pastedSpace finds the no-break spaces that a copy from a web page leaves in an indent or after a key.
 var pastedSpace = regexp.MustCompile(`^[ -]*(\{?\w+:)?\x{A0}`)
 
+// The parser reads YAML 1.2, but refuses a directive that says so.
+var versionDirective = regexp.MustCompile(`(?m)^%YAML +1\.2\b`)
+
+var nestingLimit = loaderlimits.New(loaderlimits.DepthFunc(func(depth int, _ *yaml.DepthContext) error {
+	if depth > limits.Nesting {
+		return fmt.Errorf("nests more than %d deep", limits.Nesting)
+	}
+	return nil
+}))
+
 // fromYAML converts to JSON by hand, to keep each field's line and each number's digits.
 func (f *File) fromYAML(text []byte) ([]byte, error) {
 	if err := f.checkYAMLText(text); err != nil {
 		return nil, err
 	}
-	parsed, err := parser.ParseBytes(text, 0)
-	if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
-		return nil, f.mistakeAt(syntax.GetToken().Position.Line, syntax.GetMessage())
-	} else if err != nil {
-		return nil, f.mistakeAt(1, err.Error())
+	text = versionDirective.ReplaceAllLiteral(text, []byte("%YAML 1.1"))
+	loader, err := yaml.NewLoader(bytes.NewReader(text), yaml.WithPlugin(nestingLimit))
+	if err != nil {
+		return nil, err
 	}
 	var value any
-	for _, document := range parsed.Docs {
-		if _, isDirective := document.Body.(*ast.DirectiveNode); document.Body == nil || isDirective {
-			continue
+	for {
+		var document yaml.Node
+		if err := loader.Load(&document); errors.Is(err, io.EOF) {
+			return strictjson.Marshal(value)
+		} else if err != nil {
+			return nil, f.syntaxMistake(err)
 		}
-		if value != nil {
-			return nil, f.mistakeAt(lineOfNode(document.Body), "a catalog file holds one YAML document")
-		}
-		converter := yamlConverter{file: f, anchors: map[string]ast.Node{}}
-		if value, err = converter.convert(document.Body, "", 0); err != nil {
-			return nil, err
+		for _, body := range document.Content {
+			if body.Kind == yaml.ScalarNode && body.Value == "" && body.Style == 0 {
+				continue
+			}
+			if value != nil {
+				return nil, f.mistakeAt(body.Line, "a catalog file holds one YAML document")
+			}
+			f.note(place{}, body.Line)
+			if value, err = (&yamlConverter{file: f}).convert(body, place{}); err != nil {
+				return nil, err
+			}
 		}
 	}
-	return strictjson.Marshal(value)
 }
 
-// checkYAMLText refuses what the parser would repair silently or take very long over.
+func (f *File) syntaxMistake(err error) error {
+	syntax, ok := errors.AsType[*yaml.LoadError](err)
+	switch {
+	case !ok:
+		return f.mistakeAt(1, err.Error())
+	case syntax.ContextMark.Line > 0 && syntax.ContextMark.Line != syntax.Mark.Line:
+		return f.mistakeAt(syntax.Mark.Line, fmt.Sprintf("%s, %s from line %d", syntax.Message, syntax.ContextMsg, syntax.ContextMark.Line))
+	}
+	return f.mistakeAt(max(1, syntax.Mark.Line), syntax.Message)
+}
+
+// checkYAMLText refuses what the parser would misread, or report without its line.
 func (f *File) checkYAMLText(text []byte) error {
-	depth := 0
-	for number, line := range bytes.Split(text, []byte("\n")) {
-		if !utf8.Valid(line) {
-			return f.mistakeAt(number+1, "the text is not valid UTF-8; save the file as UTF-8 or UTF-16")
+	number := 0
+	for line := range bytes.Lines(text) {
+		if number++; !utf8.Valid(line) {
+			return f.mistakeAt(number, "the text is not valid UTF-8; save the file as UTF-8 or UTF-16")
 		}
 		if pastedSpace.Match(line) {
-			return f.mistakeAt(number+1, "YAML does not take a no-break space for a space; type it again")
-		}
-		deepest := bytes.Count(line, []byte("- "))
-		for _, character := range line {
-			switch character {
-			case '[', '{':
-				depth++
-			case ']', '}':
-				depth = max(0, depth-1)
-			}
-			deepest = max(deepest, depth)
-		}
-		if deepest > 2*limits.Nesting {
-			return f.mistakeAt(number+1, fmt.Sprintf("nests more than %d deep", limits.Nesting))
+			return f.mistakeAt(number, "YAML does not take a no-break space for a space; type it again")
 		}
 	}
 	return nil
 }
 
+// yamlConverter counts what it converts, since aliases can repeat a value without end.
 type yamlConverter struct {
-	file    *File
-	anchors map[string]ast.Node
-	nodes   int
-	bytes   int
+	file                 *File
+	nodes, bytes, nested int
 }
 
-func (c *yamlConverter) convert(node ast.Node, path string, depth int) (any, error) {
-	if node == nil {
-		return nil, nil
-	}
-	if block, ok := node.(*ast.LiteralNode); ok {
-		c.bytes += len(block.Value.Value)
-	}
-	c.nodes++
-	if c.bytes += len(node.GetToken().Value); c.nodes > maxYAMLNodes || c.bytes > 2*limits.CatalogBytes || depth > limits.Nesting {
-		return nil, c.file.mistakeAt(lineOfNode(node), "the catalog is too large or too deep once its aliases are expanded")
-	}
-	if _, noted := c.file.Lines[path]; !noted {
-		c.file.Lines[path] = lineOfNode(node)
-	}
-	switch node := node.(type) {
-	case *ast.MappingNode:
-		return c.mapping(node.Values, path, depth)
-	case *ast.MappingValueNode:
-		return c.mapping([]*ast.MappingValueNode{node}, path, depth)
-	case *ast.SequenceNode:
-		return c.sequence(node.Values, path, depth)
-	case *ast.AnchorNode:
-		c.anchors[node.Name.GetToken().Value] = node.Value
-		return c.convert(node.Value, path, depth)
-	case *ast.AliasNode:
-		if target, ok := c.anchors[node.Value.GetToken().Value]; ok {
-			return c.convert(target, path, depth+1)
-		}
-		return nil, c.file.mistakeAt(lineOfNode(node), "there is no anchor "+node.Value.GetToken().Value)
-	case *ast.TagNode:
-		return nil, c.file.mistakeAt(lineOfNode(node), "YAML tags are not supported")
+func (c *yamlConverter) convert(node *yaml.Node, at place) (any, error) {
+	c.nodes, c.bytes, c.nested = c.nodes+1, c.bytes+len(node.Value), c.nested+1
+	defer func() { c.nested-- }()
+	switch {
+	case c.nodes > limits.CatalogValues || c.bytes > 2*limits.CatalogBytes || c.nested > limits.Nesting+1:
+		return nil, c.file.mistakeAt(node.Line, "the catalog is too large or too deep once its aliases are expanded")
+	case node.Style&yaml.TaggedStyle != 0:
+		return nil, c.file.mistakeAt(node.Line, "YAML tags are not supported")
+	case node.Kind == yaml.MappingNode:
+		return c.mapping(node.Content, at)
+	case node.Kind == yaml.SequenceNode:
+		return c.sequence(node.Content, at)
+	case node.Kind == yaml.AliasNode:
+		return c.convert(node.Alias, at)
 	}
 	return scalar(node), nil
 }
 
-func scalar(node ast.Node) any {
-	switch node := node.(type) {
-	case *ast.NullNode:
-		return nil
-	case *ast.BoolNode:
+func scalar(node *yaml.Node) any {
+	if node.Style != 0 {
 		return node.Value
-	case *ast.StringNode:
-		// The parser takes 1e3, and whole numbers beyond 64 bits, for text.
-		if node.Token.Type == token.StringType && jsonNumber.MatchString(node.Value) {
-			return json.Number(node.Value)
-		}
-		return node.Value
-	case *ast.LiteralNode:
-		return node.Value.Value
-	case *ast.IntegerNode, *ast.FloatNode:
-		if digits := node.GetToken().Value; jsonNumber.MatchString(digits) {
-			return json.Number(digits)
-		}
 	}
-	return node.GetToken().Value
+	switch node.Value {
+	case "", "~", "null", "Null", "NULL":
+		return nil
+	case "true", "True", "TRUE":
+		return true
+	case "false", "False", "FALSE":
+		return false
+	}
+	if jsonNumber.MatchString(node.Value) {
+		return json.Number(node.Value)
+	}
+	return node.Value
 }
 
-func (c *yamlConverter) mapping(pairs []*ast.MappingValueNode, path string, depth int) (any, error) {
-	members := map[string]any{}
-	for _, pair := range pairs {
-		name, at := fmt.Sprint(scalar(pair.Key)), path
-		c.bytes += len(name)
-		if !pair.Key.IsMergeKey() {
-			at = strictjson.Member(path, name)
-			c.file.Lines[at] = lineOfNode(pair.Key)
+func (c *yamlConverter) mapping(keysAndValues []*yaml.Node, at place) (any, error) {
+	members, inherited, lines := map[string]any{}, map[string]any{}, map[string]int{}
+	for i := 0; i < len(keysAndValues); i += 2 {
+		key := keysAndValues[i]
+		if key.Kind == yaml.AliasNode {
+			key = key.Alias
 		}
-		value, err := c.convert(pair.Value, at, depth+1)
+		name, inside := key.Value, at
+		merges := name == "<<" && key.Style == 0
+		switch c.bytes += len(name); {
+		case key.Kind != yaml.ScalarNode:
+			return nil, c.file.mistakeAt(key.Line, "a key must be text; put quotes around one that begins with a bracket")
+		case lines[name] > 0:
+			return nil, c.file.mistakeAt(key.Line, fmt.Sprintf("the key %.130q is already given on line %d", name, lines[name]))
+		case !merges:
+			inside = at.member(name)
+			c.file.note(inside, key.Line)
+		}
+		lines[name] = key.Line
+		value, err := c.convert(keysAndValues[i+1], inside)
 		if err != nil {
 			return nil, err
 		}
-		if inherited, ok := value.(map[string]any); ok && pair.Key.IsMergeKey() {
-			maps.Copy(inherited, members)
-			members = inherited
+		if merged, ok := value.(map[string]any); ok && merges {
+			inherited = merged
 		} else {
 			members[name] = value
 		}
 	}
-	return members, nil
+	maps.Copy(inherited, members)
+	return inherited, nil
 }
 
-func (c *yamlConverter) sequence(nodes []ast.Node, path string, depth int) (any, error) {
+func (c *yamlConverter) sequence(nodes []*yaml.Node, at place) (any, error) {
 	elements := make([]any, len(nodes))
 	for i, node := range nodes {
+		inside := at.element(i)
+		c.file.note(inside, node.Line)
 		var err error
-		if elements[i], err = c.convert(node, strictjson.Element(path, i), depth+1); err != nil {
+		if elements[i], err = c.convert(node, inside); err != nil {
 			return nil, err
 		}
 	}
 	return elements, nil
 }
-
-func lineOfNode(node ast.Node) int { return node.GetToken().Position.Line }
