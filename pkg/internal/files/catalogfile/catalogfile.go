@@ -55,7 +55,8 @@ func ReadFrom(name string, source io.Reader) (*File, error) {
 func Parse(name string, text []byte) (*File, error) {
 	file := &File{Name: name, Lines: map[string]int{"": 1}}
 	text = textfile.UnixLines(text)
-	isJSON := strings.EqualFold(filepath.Ext(name), ".json")
+	// YAML takes JSON too, but for its escapes of surrogate pairs.
+	isJSON := strings.EqualFold(filepath.Ext(name), ".json") || json.Valid(text)
 	if !isJSON {
 		converted, err := file.fromYAML(text)
 		if err != nil {

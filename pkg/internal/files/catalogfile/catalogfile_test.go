@@ -39,6 +39,7 @@ func TestFilesAreReadAsPeopleSaveThem(t *testing.T) {
 	for name, text := range map[string]string{
 		"block.yaml":   "# shop\n---\nqueues:\n- name: café  # first\n  status: off\n\n- name: '2030'\n  status: off\n  retention: true\n...\n",
 		"anchors.YML":  "%YAML 1.2\n---\nqueues:\n  - &first {name: café, status: off}\n  - <<: *first\n    name: \"2030\"\n    retention: True",
+		"tight.yaml":   `{queues: [{name:café, status:off}, {name:"2030", status:off, retention:true}]}`,
 		"catalog.JSON": "{\n\t\"queues\": [\n\t\t{\"name\": \"caf\\u00e9\", \"status\": \"off\"},\n{\"name\": \"2030\", \"status\": \"off\", \"retention\": true}]}\n\n",
 	} {
 		for _, lineEnd := range []string{"\n", "\r\n", "\r"} {
@@ -109,14 +110,14 @@ func TestASmallFileTakesLittleMemory(t *testing.T) {
 		"a longer key.yaml":                strings.Repeat("k", 100_000) + ":\n" + strings.Repeat("  - 1\n", 30_000),
 		"closed in comments.yaml":          strings.Repeat(strings.Repeat("[", 400)+" # "+strings.Repeat("]", 400)+"\n", 200),
 		"many keys.yaml":                   "x:\n" + keys.String(),
-		"long paths.yaml":                  deep,
+		"long paths.yaml":                  "# not JSON\n" + deep,
 		"long paths.json":                  deep,
 	} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		_, err := read(name, text)
 		runtime.ReadMemStats(&after)
-		Equal(t, err == nil, text == deep, name, err)
+		Equal(t, err == nil, strings.HasSuffix(text, deep), name, err)
 		Equal(t, after.TotalAlloc-before.TotalAlloc < 100<<20, true, name, after.TotalAlloc-before.TotalAlloc)
 	}
 }
@@ -134,6 +135,10 @@ func TestSchemaFilesAreInlinedRelativeToTheCatalog(t *testing.T) {
 	}
 	Refused(t, ErrorOf(withSchema("s.json", "{\n,}")), parley.ErrInvalidCatalog, 0, "s.json:2:")
 	Refused(t, ErrorOf(withSchema("missing.json", "{}")), parley.ErrInvalidCatalog, 0, "c.yaml:4:", "missing.json")
+}
+
+func TestJSONIsReadUnderAnyName(t *testing.T) {
+	Equal(t, Must(read("standard input", `{"queues": [{"name": "\ud83d\ude00"}]}`))(t).Document.Queues[0].Name, "😀")
 }
 
 func TestNumbersInYAMLKeepTheirDigits(t *testing.T) {

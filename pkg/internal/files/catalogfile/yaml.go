@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"regexp"
+	"strings"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
@@ -135,7 +136,7 @@ func scalar(node *yaml.Node) any {
 func (c *yamlConverter) mapping(keysAndValues []*yaml.Node, at place) (any, error) {
 	members, inherited, lines := map[string]any{}, map[string]any{}, map[string]int{}
 	for i := 0; i < len(keysAndValues); i += 2 {
-		key := keysAndValues[i]
+		key, member := splitAtColon(keysAndValues[i], keysAndValues[i+1])
 		if key.Kind == yaml.AliasNode {
 			key = key.Alias
 		}
@@ -151,7 +152,7 @@ func (c *yamlConverter) mapping(keysAndValues []*yaml.Node, at place) (any, erro
 			c.file.note(inside, key.Line)
 		}
 		lines[name] = key.Line
-		value, err := c.convert(keysAndValues[i+1], inside)
+		value, err := c.convert(member, inside)
 		if err != nil {
 			return nil, err
 		}
@@ -163,6 +164,20 @@ func (c *yamlConverter) mapping(keysAndValues []*yaml.Node, at place) (any, erro
 	}
 	maps.Copy(inherited, members)
 	return inherited, nil
+}
+
+// splitAtColon reads {type:object} as its writer means it. To YAML that is one key without a value, which a schema would ignore.
+func splitAtColon(key, value *yaml.Node) (*yaml.Node, *yaml.Node) {
+	name, rest, _ := strings.Cut(key.Value, ":")
+	if rest == "" || key.Style != 0 || value.Kind != yaml.ScalarNode || value.Value != "" || value.Style != 0 {
+		return key, value
+	}
+	var written yaml.Node
+	if yaml.Load([]byte(rest), &written, yaml.WithPlugin(nestingLimit)) != nil || len(written.Content) != 1 {
+		return key, value
+	}
+	written.Content[0].Line = key.Line
+	return &yaml.Node{Kind: yaml.ScalarNode, Value: name, Line: key.Line}, written.Content[0]
 }
 
 func (c *yamlConverter) sequence(nodes []*yaml.Node, at place) (any, error) {
