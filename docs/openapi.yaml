@@ -54,7 +54,7 @@ paths:
   /v1/rollback:
     post:
       operationId: rollback
-      summary: Put a lease's messages back, which spends one of the group's five attempts
+      summary: Put a lease's messages back, which spends one of the group's attempts
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/RollbackRequest"}}}}
       responses:
         "200": {description: Rolled back, content: {application/json: {schema: {$ref: "#/components/schemas/RollbackResult"}}}}
@@ -215,6 +215,7 @@ paths:
         - $ref: "#/components/parameters/Group"
         - $ref: "#/components/parameters/Service"
         - {name: state, in: query, schema: {$ref: "#/components/schemas/DialogState"}}
+        - {name: key, in: query, description: The key of a send by key, schema: {type: string}}
         - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/Page"
       responses:
@@ -368,7 +369,7 @@ paths:
       operationId: why
       summary: Tell what a group or dialog is waiting for
       parameters:
-        - {name: subject, in: query, required: true, description: A handle or a group, schema: {type: string}}
+        - {name: subject, in: query, required: true, description: "A handle, a group or a key", schema: {type: string}}
         - $ref: "#/components/parameters/Queue"
       responses:
         "200": {description: "Findings, gravest first", content: {application/json: {schema: {$ref: "#/components/schemas/Report"}}}}
@@ -395,6 +396,14 @@ paths:
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/TraceRequest"}}}}
       responses:
         "200": {description: Switched, content: {application/json: {schema: {$ref: "#/components/schemas/TraceResult"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /v1/problems:
+    post:
+      operationId: reportProblem
+      summary: Report or clear a problem of a source, which status shows until it is cleared
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/ProblemRequest"}}}}
+      responses:
+        "200": {description: Stored or cleared, content: {application/json: {schema: {$ref: "#/components/schemas/ProblemResult"}}}}
         default: {$ref: "#/components/responses/Error"}
   /v1/end-dialogs:
     post:
@@ -565,6 +574,7 @@ components:
         error: {$ref: "#/components/schemas/DialogError"}
         timer: {type: string, description: The timer's name}
         status: {type: string, enum: [ready, received, sent], description: Only in a listing; the last two under retention}
+        key: {type: string, description: That of a send by key}
     DialogError:
       type: object
       required: [code, description]
@@ -598,8 +608,7 @@ components:
         group: {type: string}
     SendRequest:
       type: object
-      description: Give handle, or handles, or from, to and key. A send by key uses that key's open dialog, or begins one.
-      required: [messages]
+      description: Give handle, or handles, or from, to and key. A send by key uses that key's open dialog, or begins one. Only last makes messages optional.
       additionalProperties: false
       properties:
         handle: {type: string}
@@ -610,12 +619,15 @@ components:
         key: {type: string}
         encryption: {type: boolean, description: By key only; true if absent}
         messages: {$ref: "#/components/schemas/Messages"}
+        last: {type: boolean, description: "By key only: drain the dialog behind these messages, of which there may be none"}
+        if_open: {type: boolean, description: "Not by key: where a dialog has ended or failed, drop the messages with an event and go on"}
     Sent:
       type: object
       required: [handle, first_sequence]
       properties:
         handle: {type: string}
         first_sequence: {type: integer, format: int64}
+        dropped: {type: boolean, description: The op had if_open and its dialog had ended}
     SendResult:
       type: object
       required: [handle, first_sequence]
@@ -623,6 +635,7 @@ components:
         handle: {type: string}
         first_sequence: {type: integer, format: int64}
         results: {type: array, description: One for each of handles, items: {$ref: "#/components/schemas/Sent"}}
+        dropped: {type: boolean, description: The op had if_open and its dialog had ended}
     ReceiveRequest:
       type: object
       required: [queue]
@@ -636,6 +649,7 @@ components:
         handle: {type: string, description: Only this dialog}
         narrow: {type: boolean, description: "Return the messages of a batch that has failed one at a time, until all have succeeded or the one at fault has failed alone."}
         lease_only: {type: boolean, description: Take the group and return no messages}
+        source: {type: string, description: "Receive as the relay that runs the queue's procedure in this source, within its max_readers"}
     Batch:
       type: object
       required: [messages]
@@ -661,6 +675,7 @@ components:
       properties:
         handle: {type: string}
         name: {type: string}
+        state: {$ref: "#/components/schemas/DialogState"}
     CommitRequest:
       type: object
       additionalProperties: false
@@ -669,6 +684,7 @@ components:
         consumed: {type: integer, minimum: 0, description: How many leading messages are done with; all if absent}
         ops: {type: array, items: {$ref: "#/components/schemas/Op"}}
         next: {$ref: "#/components/schemas/ReceiveRequest"}
+        dry_run: {type: boolean, description: "Refuse what the commit would refuse now, and change nothing. Results have only dropped."}
     CommitResult:
       type: object
       required: [results]
@@ -704,7 +720,7 @@ components:
         expires_at: {$ref: "#/components/schemas/Time"}
     EndRequest:
       type: object
-      description: At most one field besides handle.
+      description: At most one field besides handle and if_open.
       required: [handle]
       additionalProperties: false
       properties:
@@ -714,6 +730,7 @@ components:
         drain: {type: boolean, description: End without dropping a message in either direction}
         resend: {type: boolean, description: Move a keyed dialog's unacknowledged messages to a successor}
         discard: {type: boolean, description: Allow dropping a keyed dialog's unacknowledged messages}
+        if_open: {type: boolean, description: Do nothing if this side has ended already}
     EndResult:
       type: object
       required: [discarded]
@@ -859,6 +876,7 @@ components:
         results: {type: array, items: {$ref: "#/components/schemas/Sent"}}
         discarded: {type: integer, format: int64}
         successor: {type: string}
+        dropped: {type: boolean, description: The op had if_open and its dialog had ended}
     TimerOp:
       type: object
       description: Sets, replaces or cancels a timer of a dialog or, without handle, of the leased group.
@@ -868,6 +886,7 @@ components:
         name: {type: string, maxLength: 64}
         after_seconds: {type: number, minimum: 0}
         cancel: {type: boolean}
+        if_open: {type: boolean, description: "Drop a timer that its dialog would not live to see, with an event, and go on"}
     MoveOp:
       type: object
       description: Moves a dialog, with its waiting messages, to another group of its service.
@@ -1133,6 +1152,36 @@ components:
         trace_until: {$ref: "#/components/schemas/Time"}
         stopped: {$ref: "#/components/schemas/Stop"}
         truncated: {type: boolean, description: "There was more than was read, so counts are lower bounds"}
+        problems: {type: array, description: Reported by clients; each is among the findings too, items: {$ref: "#/components/schemas/Problem"}}
+    ProblemRequest:
+      type: object
+      description: A report replaces the one with the same source and code. Give message or clear.
+      required: [source, code]
+      additionalProperties: false
+      properties:
+        source: {$ref: "#/components/schemas/Name"}
+        code: {type: string, pattern: "^[a-z][a-z0-9_]{0,63}$"}
+        queue: {type: string, description: "Reporting needs receive on it, and seeing needs status. Without it both need admin."}
+        level: {type: string, enum: [error, warning], default: error}
+        message: {type: string, description: "Cut to 2,000 bytes"}
+        fix: {type: string, description: "Cut to 2,000 bytes"}
+        clear: {type: boolean}
+    ProblemResult:
+      type: object
+      required: [changed]
+      properties:
+        changed: {type: boolean}
+    Problem:
+      type: object
+      required: [source, code, level, message, since]
+      properties:
+        source: {type: string}
+        code: {type: string}
+        queue: {type: string}
+        level: {type: string, enum: [error, warning]}
+        message: {type: string}
+        fix: {type: string}
+        since: {$ref: "#/components/schemas/Time"}
     ServiceStatus:
       type: object
       required: [name, queue, dialogs, leaked, unused, far_services]
@@ -1143,6 +1192,7 @@ components:
         leaked: {type: integer, description: "Failed or ended by the far side, and not ended here"}
         unused: {type: integer, description: Never carried a message}
         far_services: {type: array, description: From a sample of the dialogs, items: {type: string}}
+        idle_keyed: {type: integer, description: "About how many dialogs it began by key have had no send for leak_seconds, if 100 or more"}
     Backlog:
       type: object
       description: What waits for one destination for one reason.
@@ -1276,6 +1326,7 @@ components:
         discard: {type: boolean, description: Also end the dialogs that would lose messages by it}
         dry_run: {type: boolean}
         page: {type: string}
+        keyed: {type: boolean, description: Only dialogs that the service began by key; older_than_seconds then counts from the last send too}
     EndedDialog:
       type: object
       required: [handle, far_service, state, discarded]
@@ -1348,9 +1399,10 @@ components:
         retention: {type: boolean}
         poison: {type: string, enum: [park, disable_queue, "off"], description: park if absent}
         activation: {$ref: "#/components/schemas/CatalogActivation"}
+        max_attempts: {type: integer, minimum: 1, maximum: 10000, default: 5, description: The failures in a row that set off the poison policy}
     CatalogActivation:
       type: object
-      description: One of function, url and builtin.
+      description: One of function, url, builtin and procedure.
       additionalProperties: false
       properties:
         function: {type: string}
@@ -1361,6 +1413,8 @@ components:
         timeout_seconds: {type: integer, minimum: 1, maximum: 780, description: 300 if absent}
         user: {type: string, description: Whose rights the handler's commits have}
         status: {$ref: "#/components/schemas/Switch"}
+        procedure: {type: string, description: A PostgreSQL procedure that the relay of source calls}
+        source: {type: string, description: Required with procedure}
     CatalogService:
       type: object
       required: [name, queue]

@@ -39,6 +39,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		diagnoseCommand(),
 		whyCommand(),
 		traceCommand(),
+		problemCommand(),
 		endDialogsCommand(),
 		deadLettersCommand(),
 		backupCommand(),

@@ -24,10 +24,11 @@ func commitCommand() *cobra.Command {
 	consumed := flags.Int("consumed", 0, "how many leading messages are done with (default all)")
 	inline := flags.StringArray("op", nil, "an op, as `JSON`; repeat it for more")
 	path := flags.StringP("file", "f", "", "a `FILE` that holds a JSON list of ops; - is standard input")
+	dryRun := flags.Bool("dry-run", false, "check the commit, and change nothing")
 	options := addIdempotencyFlag(command)
 	command.MarkFlagsMutuallyExclusive("op", "file")
 	return clientCommand(command, func(ctx context.Context, run invocation) (err error) {
-		request := parley.CommitRequest{Consumed: ifGiven(command, "consumed", *consumed)}
+		request := parley.CommitRequest{Consumed: ifGiven(command, "consumed", *consumed), DryRun: *dryRun}
 		if request.Ops, err = readOps(run, *inline, *path); err != nil {
 			return err
 		}
@@ -42,6 +43,9 @@ func commitCommand() *cobra.Command {
 		result, err := run.client.Commit(ctx, request, options()...)
 		if err != nil {
 			return err
+		}
+		if *dryRun {
+			return run.result(result, "the commit would be accepted; nothing was changed")
 		}
 		return run.result(result, "committed%s", describeResults(result.Results))
 	})

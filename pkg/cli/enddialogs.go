@@ -24,8 +24,8 @@ func endDialogsCommand() *cobra.Command {
 		Example: `  parley end-dialogs --service //shop/Orders --state DISCONNECTED_INBOUND --older-than 1h --dry-run
   parley end-dialogs --service //shop/Web --far-service //bank/Payments --drain`,
 	}, func(ctx context.Context, in invocation) error {
-		if !all && state == "" && age == 0 && request.FarService == "" {
-			return usagef("give --state, --far-service or --older-than, or --all for every dialog of the service")
+		if !all && state == "" && age == 0 && request.FarService == "" && !request.Keyed {
+			return usagef("give --state, --far-service, --keyed or --older-than, or --all for every dialog of the service")
 		}
 		request.State, request.OlderThanSeconds = parley.DialogState(strings.ToUpper(state)), age.Seconds()
 		if cause != (parley.DialogError{}) {
@@ -38,6 +38,7 @@ func endDialogsCommand() *cobra.Command {
 	flags.StringVar(&request.FarService, "far-service", "", "only those with this service")
 	flags.StringVar(&state, "state", "", "only those in this state, such as DISCONNECTED_INBOUND")
 	flags.DurationVar(&age, "older-than", 0, "only those that failed, were ended by the far side, or else began this long ago")
+	flags.BoolVar(&request.Keyed, "keyed", false, "only those that it began by key; --older-than then counts from the last send")
 	flags.BoolVar(&all, "all", false, "every dialog of the service")
 	flags.IntVar(&cause.Code, "error", 0, "end with this error code")
 	flags.StringVar(&cause.Description, "description", "", "the error's description")

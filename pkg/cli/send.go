@@ -20,11 +20,14 @@ func sendCommand() *cobra.Command {
 With --key the messages go on the open dialog of that key, which is begun if there is none.`,
 		Example: `  parley send --handle $handle first second
   parley send --handle $handle --type //shop/Order --form json --file order.json
-  parley send --from client --to server --key customer-7 --lines < notes.txt`,
+  parley send --from client --to server --key customer-7 --lines < notes.txt
+  parley send --from client --to server --key order-42 --last shipped`,
 		Args: cobra.ArbitraryArgs,
 	}
 	command.Flags().StringArrayVar(&request.Handles, "handle", nil, "the dialog's `HANDLE`; repeat it to send on several")
 	command.Flags().StringVar(&request.Key, "key", "", "with --from and --to, the `KEY` whose messages stay in order")
+	command.Flags().BoolVar(&request.Last, "last", false, "drain the key's dialog behind these messages")
+	command.Flags().BoolVar(&request.IfOpen, "if-open", false, "drop the messages, with an event, if the dialog has ended")
 	addPartyFlags(command, &request.From, &request.To, &request.Contract)
 	encryption, bodies, options := addEncryptionFlag(command), addBodyFlags(command), addIdempotencyFlag(command)
 	command.MarkFlagsOneRequired("handle", "key")
@@ -52,13 +55,19 @@ With --key the messages go on the open dialog of that key, which is begun if the
 			sent.Results = []parley.Sent{sent.Sent}
 		}
 		for _, one := range sent.Results {
-			sent := counted(len(request.Messages), "message")
-			if err := run.result(one, "sent %s on %s, from sequence %d", sent, one.Handle, one.FirstSequence); err != nil {
+			if err := printSent(run, one, counted(len(request.Messages), "message")); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
+}
+
+func printSent(run invocation, sent parley.Sent, messages string) error {
+	if sent.Dropped {
+		return run.result(sent, "dropped %s, since %s has ended", messages, sent.Handle)
+	}
+	return run.result(sent, "sent %s on %s, from sequence %d", messages, sent.Handle, sent.FirstSequence)
 }
 
 func isTerminal(input io.Reader) bool {

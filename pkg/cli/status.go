@@ -126,7 +126,7 @@ func printStatus(o output, status parley.Status) error {
 func whyCommand() *cobra.Command {
 	var queue string
 	command := clientCommand(&cobra.Command{
-		Use:   "why GROUP|HANDLE",
+		Use:   "why GROUP|HANDLE|KEY",
 		Short: "Tell what a group or dialog is waiting for, and what to type next",
 		Example: `  parley why order-42
   parley why 0b0e7a52-6f0f-5d0c-9c53-3f1f0c6f4a11`,

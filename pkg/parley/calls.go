@@ -50,7 +50,7 @@ func (c *Client) Commit(ctx context.Context, request CommitRequest, options ...C
 	})
 }
 
-// Rollback puts a batch back, which spends one of its group's five attempts.
+// Rollback puts a batch back, which spends one of its group's attempts unless it postpones.
 func (c *Client) Rollback(ctx context.Context, request RollbackRequest) (RollbackResult, error) {
 	return post[RollbackResult](ctx, c, "/v1/rollback", request)
 }

@@ -18,7 +18,7 @@ import (
 const maxBatchBytes = 6 << 20
 
 // Handler handles one turn of one group. What it adds to tx is committed together with the batch's consumption.
-// An error or a panic commits nothing and spends one of the group's five attempts.
+// An error or a panic commits nothing and spends one of the group's attempts.
 //
 // A handler can run more than once for a message, though only one run commits. Give a side effect outside tx
 // the message's ID as its idempotency key.

@@ -22,7 +22,8 @@ type Filter struct {
 	// Since is an RFC 3339 time.
 	Since string `json:"since,omitempty"`
 	Table string `json:"table,omitempty"`
-	// Key is a JSON object with all key attributes of a table, or only the first of two.
+	// Key is, for items, a JSON object with all key attributes of a table, or only the first of two. For dialogs it is the
+	// key of a send by key.
 	Key string `json:"key,omitempty"`
 	// Prefix, From (inclusive) and To (exclusive) bound the first key attribute that Key leaves out.
 	Prefix string `json:"prefix,omitempty"`

@@ -103,6 +103,8 @@ type Received struct {
 	Contract   string    `json:"contract,omitempty"`
 	Priority   int       `json:"priority"`
 	EnqueuedAt time.Time `json:"enqueued_at"`
+	// Key is that of a send by key.
+	Key string `json:"key,omitempty"`
 	// Attempt is 1 the first time, and grows with each failure of the group.
 	Attempt int `json:"attempt"`
 	// Sender is the verified identity of a remote party.

@@ -30,6 +30,8 @@ type OpResult struct {
 	Results        []Sent `json:"results,omitempty"`
 	Discarded      *int64 `json:"discarded,omitempty"`
 	Successor      string `json:"successor,omitempty"`
+	// Dropped says that the op had IfOpen, and found its dialog ended.
+	Dropped bool `json:"dropped,omitempty"`
 }
 
 // TimerOp sets, replaces or cancels a named timer of a dialog or, without Handle, of the leased group.
@@ -38,6 +40,8 @@ type TimerOp struct {
 	Name         string   `json:"name,omitempty"`
 	AfterSeconds *float64 `json:"after_seconds,omitempty"`
 	Cancel       bool     `json:"cancel,omitempty"`
+	// IfOpen drops a timer that its dialog would not live to see, with an event, and does not refuse the commit.
+	IfOpen bool `json:"if_open,omitempty"`
 }
 
 // MoveOp moves a dialog, with its waiting messages, to another group of the same service.

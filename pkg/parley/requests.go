@@ -49,12 +49,20 @@ type SendRequest struct {
 	// Encryption applies to a send by key, as in BeginRequest.
 	Encryption *bool     `json:"encryption,omitempty"`
 	Messages   []Message `json:"messages"`
+	// Last drains the dialog of a key behind these messages, so that it closes on both sides. The key's next send begins another.
+	// With Last, Messages may be empty, and then nothing happens if the key has no open dialog.
+	Last bool `json:"last,omitempty"`
+	// IfOpen drops the messages, with an event, where a dialog has ended or failed, and does not refuse the call.
+	// It does not apply to a send by key.
+	IfOpen bool `json:"if_open,omitempty"`
 }
 
 // Sent tells where a send's messages went.
 type Sent struct {
 	Handle        string `json:"handle"`
 	FirstSequence int64  `json:"first_sequence"`
+	// Dropped says that IfOpen found the dialog ended.
+	Dropped bool `json:"dropped,omitempty"`
 }
 
 // SendResult is the Sent of the only dialog, or of the first of several, which Results lists.
@@ -78,8 +86,11 @@ type ReceiveRequest struct {
 	// A group chosen by Group or Handle need have none waiting.
 	LeaseOnly bool `json:"lease_only,omitempty"`
 	// Narrow returns the messages of a batch that has failed one at a time, until all have succeeded
-	// or the one at fault has failed alone.
+	// or the one at fault has failed alone. A batch stays whole if it brings an end or error that the failed ones lacked.
 	Narrow bool `json:"narrow,omitempty"`
+	// Source says that the reader is the relay that runs the queue's procedure in that source. It gets no group while
+	// the activation is off, or while the relays together hold max_readers leases.
+	Source string `json:"source,omitempty"`
 }
 
 // Batch is one turn of one conversation group. Lease is empty when nothing was ready.
@@ -97,6 +108,8 @@ type Batch struct {
 type GroupDialog struct {
 	Handle string `json:"handle"`
 	Name   string `json:"name,omitempty"`
+	// State is given in a batch. In a group of over 32 dialogs, those without a message in the batch may lack it.
+	State DialogState `json:"state,omitempty"`
 }
 
 // CommitRequest consumes a lease's messages and applies Ops in order, all or nothing.
@@ -107,6 +120,9 @@ type CommitRequest struct {
 	Ops      []Op `json:"ops,omitempty"`
 	// Next is a receive to run after the commit, which saves a call.
 	Next *ReceiveRequest `json:"next,omitempty"`
+	// DryRun gives the refusal that the commit would get now, and changes nothing: the lease stays held. Its results have
+	// only Dropped. It does not evaluate conditions on a table that is in the user's own DynamoDB.
+	DryRun bool `json:"dry_run,omitempty"`
 }
 
 // CommitResult has one result for each op.
@@ -154,6 +170,8 @@ type EndRequest struct {
 	Resend bool `json:"resend,omitempty"`
 	// Discard allows dropping a keyed dialog's unacknowledged messages.
 	Discard bool `json:"discard,omitempty"`
+	// IfOpen, which can go with any option, does nothing if this side has ended already.
+	IfOpen bool `json:"if_open,omitempty"`
 }
 
 // EndResult counts the application messages that an end dropped, unread or undelivered.

@@ -50,6 +50,8 @@ type Status struct {
 	Parked       []Group   `json:"parked"`
 	Transmission []Backlog `json:"transmission"`
 	Peers        []Peer    `json:"peers"`
+	// Problems are those that clients have reported and not cleared. Each is among the Findings too.
+	Problems []Problem `json:"problems,omitempty"`
 	// OldestWaitingAt is when the oldest unread message was queued.
 	OldestWaitingAt time.Time `json:"oldest_waiting_at,omitzero"`
 	// TransmittingDialogs counts the dialogs in the transmission queue. Transmission sums up at most 500 of them.
@@ -69,6 +71,8 @@ type ServiceStatus struct {
 	// Leaked dialogs have failed or been ended by the far side, and not ended here. Unused ones have never carried a message.
 	Leaked int `json:"leaked"`
 	Unused int `json:"unused"`
+	// IdleKeyed estimates the dialogs that it began by key and has not sent on for LeakSeconds. It is 0 for fewer than 100.
+	IdleKeyed int `json:"idle_keyed,omitempty"`
 	// FarServices are those that a sample of the dialogs is held with.
 	FarServices []string `json:"far_services"`
 }
@@ -111,7 +115,7 @@ type Stop struct {
 	CheckDone bool     `json:"check_done"`
 }
 
-// WhyRequest names a dialog by its handle, or a group by its id.
+// WhyRequest names a dialog by its handle or key, or a group by its id.
 type WhyRequest struct {
 	Subject string `json:"subject"`
 	// Queue narrows the search for a group.
@@ -135,6 +139,8 @@ type EndDialogsRequest struct {
 	State      DialogState `json:"state,omitempty"`
 	// OlderThanSeconds counts from a dialog's failure or its far side's end, and otherwise from its start.
 	OlderThanSeconds float64 `json:"older_than_seconds,omitempty"`
+	// Keyed selects only the dialogs that Service began by key. OlderThanSeconds then counts from a dialog's last send too.
+	Keyed bool `json:"keyed,omitempty"`
 	// At most one of Error, Cleanup and Drain is set, as in EndRequest.
 	Error   *DialogError `json:"error,omitempty"`
 	Cleanup bool         `json:"cleanup,omitempty"`

@@ -30,6 +30,11 @@ func (tx *Tx) Send(handle string, messages ...Message) {
 	tx.Add(Op{Send: &SendRequest{Handle: handle, Messages: messages}})
 }
 
+// SendIfOpen is Send, but drops the messages, with an event, if the dialog has ended or failed meanwhile.
+func (tx *Tx) SendIfOpen(handle string, messages ...Message) {
+	tx.Add(Op{Send: &SendRequest{Handle: handle, Messages: messages, IfOpen: true}})
+}
+
 // DialogKey names a dialog without a handle. Sends with equal keys share a dialog, and so arrive in order.
 type DialogKey struct {
 	From, To string

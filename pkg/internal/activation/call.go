@@ -24,6 +24,8 @@ type NotCalled struct {
 	Cause error
 	// Throttled says that the handler is there, and busy.
 	Throttled bool
+	// RetryAfter, unless 0, is how long the handler has asked to be left alone.
+	RetryAfter time.Duration
 }
 
 func (e *NotCalled) Error() string { return "the handler was not called: " + e.Cause.Error() }

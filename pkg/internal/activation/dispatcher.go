@@ -164,13 +164,16 @@ func (d *Dispatcher) look(ctx context.Context, queue string) (catalog.Queue, boo
 	return settings, waiting, err
 }
 
-// settings has no activation for a queue that has been dropped.
+// settings has no activation for a queue that has been dropped, or whose procedure a relay runs.
 func (d *Dispatcher) settings(ctx context.Context, queue string) (catalog.Queue, error) {
 	current, err := d.config.Broker.Catalog(ctx)
 	if err != nil {
 		return catalog.Queue{}, err
 	}
 	settings, unknown := current.Queue(queue)
+	if settings.Activation.IsProcedure() && d.standIn(queue) == nil {
+		settings.Activation = nil
+	}
 	if unknown == nil && settings.Activation == nil && d.standIn(queue) != nil {
 		settings.Activation = &catalog.Activation{}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/parleymq/parley/pkg/internal/broker"
@@ -23,6 +24,8 @@ type readerPool struct {
 	// lastStart and lastAnswer, unless zero, are when turns and handlers have to stop.
 	lastStart, lastAnswer time.Time
 	readers               sync.WaitGroup
+	// turnedAway counts the calls in a row that were answered with Retry-After.
+	turnedAway atomic.Int64
 
 	mutex   sync.Mutex
 	running int

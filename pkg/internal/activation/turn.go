@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	commitTries = 3
+	commitTries           = 3
+	turnedAwayBeforePause = 10
 	// longestOutageDelay is the longest that a handler which has come back goes unnoticed.
 	longestOutageDelay = 30 * time.Second
 )
@@ -44,13 +45,17 @@ func (t *turn) run(ctx context.Context) (bool, error) {
 	}
 	answer, err := t.callWhileHolding(ctx)
 	outage, isOutage := errors.AsType[*NotCalled](err)
+	if !isOutage {
+		t.turnedAway.Store(0)
+	}
 	switch {
 	case err == nil:
 		err = t.apply(closing, answer)
 	case ctx.Err() != nil && (t.lastAnswer.IsZero() || time.Now().Before(t.lastAnswer)):
 		return false, t.postpone(closing, 0, "")
 	case isOutage:
-		return false, t.waitOut(closing, outage)
+		err = t.waitOut(closing, outage)
+		return !t.paused(), err
 	default:
 		err = t.fail(closing, err.Error())
 	}
@@ -154,6 +159,13 @@ func (t *turn) fail(ctx context.Context, cause string) error {
 // waitOut postpones the batch while the handler cannot be called. The delay grows with the age of the message,
 // so that processes need no shared count of failures.
 func (t *turn) waitOut(ctx context.Context, outage *NotCalled) error {
+	if outage.RetryAfter > 0 {
+		// It may be about this group alone, so the others wait only once several calls in a row are turned away.
+		if t.turnedAway.Add(1)%turnedAwayBeforePause == 0 {
+			t.pause(min(outage.RetryAfter, longestOutageDelay))
+		}
+		return t.postpone(ctx, outage.RetryAfter.Seconds(), outage.Error())
+	}
 	delay := turns.FirstDelay
 	if !outage.Throttled {
 		delay = min(max(delay, t.config.Clock.Now().Sub(t.batch.Messages[0].EnqueuedAt)/4), longestOutageDelay)

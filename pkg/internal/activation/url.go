@@ -10,16 +10,21 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"strconv"
 	"sync/atomic"
 	"time"
 
 	"github.com/parleymq/parley/pkg/internal/kit/traceparent"
+	"github.com/parleymq/parley/pkg/internal/kit/turns"
 	"github.com/parleymq/parley/pkg/internal/kit/webhook"
 	"github.com/parleymq/parley/pkg/internal/rules/limits"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
 )
 
-const connectTimeout = 5 * time.Second
+const (
+	connectTimeout    = 5 * time.Second
+	longestRetryAfter = time.Hour
+)
 
 func newHTTPClient() *http.Client {
 	return &http.Client{
@@ -62,7 +67,9 @@ func (t *turn) post(ctx context.Context, batch []byte) ([]byte, error) {
 	}
 	defer response.Body.Close()
 	answer, err := io.ReadAll(io.LimitReader(response.Body, limits.RequestBytes+1))
-	switch status := response.StatusCode; {
+	switch status, delay := response.StatusCode, retryAfter(response.Header, t.config.Clock.Now()); {
+	case delay > 0 && (status == http.StatusServiceUnavailable || status == http.StatusTooManyRequests):
+		return nil, &NotCalled{Cause: fmt.Errorf("%s answered HTTP %d with Retry-After", request.URL.Host, status), RetryAfter: delay}
 	case status == http.StatusTooManyRequests:
 		return nil, &NotCalled{Cause: fmt.Errorf("%s answered HTTP 429", request.URL.Host), Throttled: true}
 	case status/100 == 3:
@@ -73,6 +80,20 @@ func (t *turn) post(ctx context.Context, batch []byte) ([]byte, error) {
 		return nil, fmt.Errorf("the handler's answer broke off: %w", err)
 	}
 	return answer, nil
+}
+
+// retryAfter reads a Retry-After header of seconds or a date. It is 0 if there is none.
+func retryAfter(header http.Header, now time.Time) time.Duration {
+	value := header.Get("Retry-After")
+	var delay time.Duration
+	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
+		delay = time.Duration(seconds) * time.Second
+	} else if at, err := http.ParseTime(value); err == nil {
+		delay = at.Sub(now)
+	} else {
+		return 0
+	}
+	return min(max(delay, turns.FirstDelay), longestRetryAfter)
 }
 
 // Excerpt is the start of what a failing handler said, as valid text.

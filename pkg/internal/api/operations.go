@@ -19,6 +19,7 @@ func operatorRoutes(b Instance) []Route {
 		Get("/v1/audit/digest", b.auditDigest),
 		Get("/v1/audit/changes", b.auditChanges, reading.SearchParameters...),
 		Post("/v1/trace", b.SetTrace),
+		Post("/v1/problems", b.ReportProblem),
 		Post("/v1/end-dialogs", b.EndDialogs),
 		Post("/v1/recover", b.Recover),
 		Post("/v1/diagnose", b.Diagnose),

@@ -36,7 +36,7 @@ func dialogRoutes(b Instance) []Route {
 		Post("/v1/retry", b.Retry),
 		Post("/v1/skip", b.Skip),
 		Post("/v1/activation/secret", b.ActivationSecret),
-		Get("/v1/dialogs", b.Dialogs, "handle", "queue", "group", "service", "state", "limit", "page"),
+		Get("/v1/dialogs", b.Dialogs, "handle", "queue", "group", "service", "state", "key", "limit", "page"),
 		Get("/v1/groups", b.Groups, "queue", "group", "service", "state", "limit", "page"),
 		Get("/v1/queues", b.Queues, "queue", "limit", "page"),
 		Get("/v1/messages", b.Messages, "handle", "queue", "group", "service", "limit", "page"),

@@ -95,7 +95,7 @@ func (t *tx) applyCatalog(document catalog.Document, options parley.ApplyOptions
 		return result, err
 	}
 	t.noteDroppedTables(next)
-	edit.Replace(text)
+	edit.Replace(text, next.Document.Format())
 	result.Version = edit.Version
 	t.RecordEvent(parley.Event{Kind: parley.EventCatalogChanged, Count: int64(len(changes)), Message: describeChanges(result)})
 	return result, nil

@@ -37,6 +37,9 @@ func (t *tx) conclude() error {
 			return err
 		}
 	}
+	if err := t.freeRelaySlots(); err != nil {
+		return err
+	}
 	t.traceChanges()
 	return t.storeChanges()
 }

@@ -63,19 +63,34 @@ func (t *tx) trackEndpoint(handle uuid.UUID, stored *txn.Record[dialog.Endpoint]
 }
 
 // ownEndpoint finds the dialog that a caller names, by handle or as "@name", and checks the caller's right to it.
-func (t *tx) ownEndpoint(name string) (*endpoint, error) {
+func (t *tx) ownEndpoint(name string) (*endpoint, error) { return t.endpointIfAny(name, false) }
+
+// endpointIfAny is ownEndpoint, but with ifOpen it returns nil for an unknown handle, since a closed dialog may be deleted.
+func (t *tx) endpointIfAny(name string, ifOpen bool) (*endpoint, error) {
 	handle, err := t.resolve(name)
 	if err != nil {
 		return nil, err
 	}
 	e, err := t.findEndpoint(handle)
-	if err != nil {
+	if err != nil || e == nil && ifOpen {
 		return nil, err
 	}
 	if e == nil {
 		return nil, state.UnknownHandle(name)
 	}
 	return e, t.Permit(catalog.RightReceive, e.Queue)
+}
+
+// recordDropped records what an op with if_open has dropped. E is nil for a dialog that is gone.
+func (t *tx) recordDropped(e *endpoint, handle string, count int, what, why string) {
+	event := parley.Event{Handle: handle}
+	if e != nil {
+		event = e.event("", "")
+	} else if t.leased != nil {
+		event.Service, event.Queue, event.Group = t.leased.Service, t.leased.Queue, t.leased.ID
+	}
+	event.Kind, event.Count, event.Message = parley.EventDiscarded, int64(count), "an op with if_open dropped "+what+": "+why
+	t.RecordEvent(event)
 }
 
 func (t *tx) resolve(name string) (uuid.UUID, error) {

@@ -17,6 +17,9 @@ func (t *tx) findGroup(queue, id string) (*txn.Record[dialog.Group], error) {
 	stored, err := txn.Load(t.Tx, key, state.IndexGroup)
 	if err == nil && !known {
 		t.groups = append(t.groups, stored)
+		if group := stored.Value; group != nil && group.Lease != nil && group.Lease.Slot != 0 {
+			t.relayLeases = append(t.relayLeases, relayLease{group, group.Lease.Nonce, group.Lease.Slot})
+		}
 	}
 	return stored, err
 }

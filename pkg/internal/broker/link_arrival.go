@@ -38,7 +38,7 @@ func (t *tx) openTarget(header wire.Header, open wire.Open, from trust.Origin) (
 	e := t.addEndpoint(&dialog.Endpoint{
 		Conversation: header.Conversation, Service: header.ToService, FarService: header.FromService, Contract: open.Contract,
 		Queue: service.Queue, Priority: t.Catalog.PriorityOf(open.Contract, header.ToService, header.FromService),
-		CreatedAt: t.Now, ExpiresAt: open.ExpiresAt, Link: link.To(header, from), Succession: dialog.Succession{Keyed: open.Keyed},
+		CreatedAt: t.Now, ExpiresAt: open.ExpiresAt, Link: link.To(header, from), Succession: dialog.Succession{Keyed: open.Keyed, Key: open.Key},
 	})
 	if rejected {
 		e.Reject(dialog.BrokerError(cause.Number, cause.Message), t.Now)

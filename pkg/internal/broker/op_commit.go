@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 
+	"github.com/parleymq/parley/pkg/internal/broker/txn"
 	"github.com/parleymq/parley/pkg/internal/kit/strictjson"
 	"github.com/parleymq/parley/pkg/internal/rules/fields"
 	"github.com/parleymq/parley/pkg/internal/rules/limits"
@@ -15,6 +16,9 @@ import (
 func (b *Broker) Commit(ctx context.Context, request parley.CommitRequest, idempotencyKey string) (parley.CommitResult, error) {
 	if err := checkCommit(request); err != nil {
 		return parley.CommitResult{}, err
+	}
+	if request.DryRun {
+		return b.dryRun(ctx, request)
 	}
 	var next nextReceive
 	if request.Next != nil {
@@ -41,6 +45,21 @@ func (b *Broker) Commit(ctx context.Context, request parley.CommitRequest, idemp
 		answer.Next = next.finish(ctx, b)
 	}
 	return answer, nil
+}
+
+// dryRun leaves the ids out of its results, since the commit will draw others.
+func (b *Broker) dryRun(ctx context.Context, request parley.CommitRequest) (parley.CommitResult, error) {
+	answer := parley.CommitResult{Results: make([]parley.OpResult, len(request.Ops))}
+	err := b.rehearse(ctx, func(t *tx) error {
+		results, err := t.commit(request)
+		for i, result := range results {
+			answer.Results[i].Dropped = result.Dropped
+		}
+		// The receipt counts towards the size of a commit.
+		txn.Create(t.Tx, txn.HashedKey("receipt"), &receipt{Results: results}, nil)
+		return err
+	})
+	return answer, err
 }
 
 // CommitTurn is Commit without a receipt, which saves a write for a reader that needs no results. The lease alone keeps it
@@ -89,6 +108,8 @@ func checkCommit(request parley.CommitRequest) error {
 		return refuse.With(parley.ErrTooLarge, "the call has %d messages and the limit is %d", messages, limits.MessagesPerCall)
 	case len(request.Ops) > limits.MessagesPerCall:
 		return refuse.With(parley.ErrTooLarge, "ops: the commit has %d and the limit is %d", len(request.Ops), limits.MessagesPerCall)
+	case request.DryRun && request.Next != nil:
+		return refuse.Malformed("next: cannot follow a dry run")
 	case request.Lease == "" && request.Consumed != nil:
 		return refuse.Malformed("consumed: needs a lease")
 	case request.Lease == "" && len(request.Ops) == 0 && request.Next == nil:
@@ -135,7 +156,8 @@ func (t *tx) apply(op parley.Op) (name string, result parley.OpResult, err error
 		name = ".end"
 		result, err = t.end(*op.End)
 	case op.Timer != nil:
-		name, err = ".timer", t.setTimer(*op.Timer)
+		name = ".timer"
+		result, err = t.timer(*op.Timer)
 	case op.Move != nil:
 		name, err = ".move", t.move(*op.Move)
 	case op.State != nil:

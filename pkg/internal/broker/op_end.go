@@ -26,9 +26,12 @@ func (t *tx) end(request parley.EndRequest) (parley.OpResult, error) {
 	if err := checkEnd(request); err != nil {
 		return parley.OpResult{}, err
 	}
-	e, err := t.ownEndpoint(request.Handle)
+	e, err := t.endpointIfAny(request.Handle, request.IfOpen)
 	if err != nil {
 		return parley.OpResult{}, err
+	}
+	if request.IfOpen && (e == nil || e.Ended) {
+		return parley.OpResult{Discarded: new(int64), Dropped: true}, nil
 	}
 	if err := t.checkEndable(e, request); err != nil {
 		return parley.OpResult{}, err

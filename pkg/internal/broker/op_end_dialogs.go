@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/parleymq/parley/pkg/internal/broker/state"
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
@@ -66,8 +67,7 @@ func (b *Broker) endSelected(
 	var ended *parley.EndedDialog
 	err := b.transact(ctx, func(t *tx) error {
 		e, err := t.findEndpoint(handle)
-		if e == nil || e.Closed() || e.Ended && !how.Cleanup || e.Draining && how.Drain ||
-			!fields.Selects(string(request.State), string(e.State())) || !fields.Selects(request.FarService, e.FarService) {
+		if e == nil || e.Closed() || e.Ended && !how.Cleanup || e.Draining && how.Drain || !t.selects(request, e) {
 			if !t.MayHaveLanded() {
 				ended = nil
 			}
@@ -98,4 +98,10 @@ func (b *Broker) endSelected(
 		return ended, nil
 	}
 	return ended, err
+}
+
+func (t *tx) selects(request parley.EndDialogsRequest, e *endpoint) bool {
+	idle := e.IdleSince() != 0 && time.Duration(t.Now-e.IdleSince()).Seconds() >= request.OlderThanSeconds
+	return (idle || !request.Keyed) &&
+		fields.Selects(string(request.State), string(e.State())) && fields.Selects(request.FarService, e.FarService)
 }

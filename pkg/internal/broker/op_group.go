@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 
 	"github.com/parleymq/parley/pkg/internal/broker/state"
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
@@ -16,6 +17,28 @@ import (
 	"github.com/parleymq/parley/pkg/internal/rules/tables"
 	"github.com/parleymq/parley/pkg/parley"
 )
+
+// timer is setTimer, which with if_open drops a timer that its dialog would not live to see.
+func (t *tx) timer(op parley.TimerOp) (parley.OpResult, error) {
+	err := t.setTimer(op)
+	refusal, refused := errors.AsType[*parley.Error](err)
+	if !op.IfOpen || !refused {
+		return parley.OpResult{}, err
+	}
+	var e *endpoint
+	var unknown error
+	if op.Handle != "" {
+		e, unknown = t.endpointIfAny(op.Handle, true)
+	}
+	gone := op.Handle != "" && e == nil && errors.Is(err, parley.ErrNotFound)
+	if unknown != nil || !gone && refusal.Number != errnum.CannotSetTimer && refusal.Number != errnum.TimerPastLifetime {
+		return parley.OpResult{}, err
+	}
+	if !op.Cancel {
+		t.recordDropped(e, op.Handle, 1, "timer "+refuse.Quote(op.Name), refusal.Message)
+	}
+	return parley.OpResult{Dropped: true}, nil
+}
 
 func (t *tx) setTimer(op parley.TimerOp) error {
 	if op.Cancel == (op.AfterSeconds != nil) {

@@ -1,12 +1,16 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"maps"
+
+	"github.com/google/uuid"
 
 	"github.com/parleymq/parley/pkg/internal/broker/link"
 	"github.com/parleymq/parley/pkg/internal/broker/state"
 	"github.com/parleymq/parley/pkg/internal/broker/trust"
+	"github.com/parleymq/parley/pkg/internal/kit/plural"
 	"github.com/parleymq/parley/pkg/internal/kit/strictjson"
 	"github.com/parleymq/parley/pkg/internal/kit/traceparent"
 	"github.com/parleymq/parley/pkg/internal/rules/dialog"
@@ -25,60 +29,95 @@ func (b *Broker) Send(ctx context.Context, request parley.SendRequest, idempoten
 	if err != nil {
 		return parley.SendResult{}, err
 	}
-	return parley.SendResult{Sent: parley.Sent{Handle: result.Handle, FirstSequence: *result.FirstSequence}, Results: result.Results}, nil
+	sent := parley.Sent{Handle: result.Handle, FirstSequence: *result.FirstSequence, Dropped: result.Dropped}
+	return parley.SendResult{Sent: sent, Results: result.Results}, nil
 }
 
 func (t *tx) send(request parley.SendRequest) (parley.OpResult, error) {
-	dialogs, err := t.dialogsOf(request)
-	if err != nil {
-		return parley.OpResult{}, err
+	byKey := request.From != "" || request.To != "" || request.Key != "" || request.Contract != "" || request.Encryption != nil
+	var sent parley.Sent
+	var err error
+	switch ways := fields.CountSet(request.Handle != "", len(request.Handles) > 0, byKey); {
+	case ways == 0:
+		err = refuse.Numbered(parley.ErrMalformed, errnum.HandleMissing, "give handle, handles, or from, to and key")
+	case ways > 1:
+		err = refuse.Malformed("give only one of handle, handles, and the fields of a send by key")
+	case request.Last && !byKey:
+		err = refuse.Malformed("last: is for a send by key; end a dialog that has a handle with drain")
+	case request.IfOpen && byKey:
+		err = refuse.Malformed("if_open: is not for a send by key, which begins a dialog if none is open")
+	case len(request.Messages) == 0 && !request.Last:
+		err = refuse.Malformed("messages: needs at least one")
+	case byKey:
+		sent, err = t.sendByKey(request)
+	case request.Handle != "":
+		sent, err = t.sendByHandle(request.Handle, request)
+	default:
+		return t.sendToEach(request)
 	}
-	sent := make([]parley.Sent, len(dialogs))
-	for i, e := range dialogs {
-		sent[i] = parley.Sent{Handle: e.handle.String(), FirstSequence: e.Out.Next.Sequence}
-		if err := t.sendOn(e, request.Messages); err != nil {
+	return parley.OpResult{Handle: sent.Handle, FirstSequence: &sent.FirstSequence, Dropped: sent.Dropped}, err
+}
+
+func (t *tx) sendToEach(request parley.SendRequest) (parley.OpResult, error) {
+	listed := map[uuid.UUID]bool{}
+	for i, name := range request.Handles {
+		handle, err := t.resolve(name)
+		if err == nil && listed[handle] {
+			err = refuse.Malformed("dialog %s is listed twice", handle)
+		}
+		if err == nil {
+			_, err = t.endpointIfAny(name, request.IfOpen)
+		}
+		if err := cmp.Or(err, t.CheckSize()); err != nil {
+			return parley.OpResult{}, refuse.At(strictjson.Element("handles", i), err)
+		}
+		listed[handle] = true
+	}
+	sent := make([]parley.Sent, len(request.Handles))
+	for i, name := range request.Handles {
+		var err error
+		if sent[i], err = t.sendByHandle(name, request); err != nil {
 			return parley.OpResult{}, err
 		}
 	}
-	result := parley.OpResult{Handle: sent[0].Handle, FirstSequence: &sent[0].FirstSequence}
-	if len(request.Handles) > 0 {
-		result.Results = sent
-	}
-	return result, nil
+	return parley.OpResult{Handle: sent[0].Handle, FirstSequence: &sent[0].FirstSequence, Dropped: sent[0].Dropped, Results: sent}, nil
 }
 
-func (t *tx) dialogsOf(request parley.SendRequest) ([]*endpoint, error) {
-	byKey := request.From != "" || request.To != "" || request.Key != "" || request.Contract != "" || request.Encryption != nil
-	switch ways := fields.CountSet(request.Handle != "", len(request.Handles) > 0, byKey); {
-	case ways == 0:
-		return nil, refuse.Numbered(parley.ErrMalformed, errnum.HandleMissing, "give handle, handles, or from, to and key")
-	case ways > 1:
-		return nil, refuse.Malformed("give only one of handle, handles, and the fields of a send by key")
-	case len(request.Messages) == 0:
-		return nil, refuse.Malformed("messages: needs at least one")
-	case byKey:
-		e, err := t.keyedDialog(request)
-		return []*endpoint{e}, err
-	case request.Handle != "":
-		e, err := t.ownEndpoint(request.Handle)
-		return []*endpoint{e}, err
+func (t *tx) sendByHandle(name string, request parley.SendRequest) (parley.Sent, error) {
+	e, err := t.endpointIfAny(name, request.IfOpen)
+	if err != nil {
+		return parley.Sent{}, err
 	}
-	var dialogs []*endpoint
-	listed := map[*endpoint]bool{}
-	for i, handle := range request.Handles {
-		e, err := t.ownEndpoint(handle)
-		if err == nil && listed[e] {
-			err = refuse.Malformed("dialog %s is listed twice", e.handle)
-		}
+	what := plural.Of(len(request.Messages), "message")
+	if e == nil {
+		t.recordDropped(nil, name, len(request.Messages), what, "the dialog is gone")
+		return parley.Sent{Handle: name, Dropped: true}, nil
+	}
+	sent := parley.Sent{Handle: e.handle.String(), FirstSequence: e.Out.Next.Sequence}
+	if e.Expire(t.Now); !request.IfOpen || e.CheckSend() == nil {
+		return sent, t.sendOn(e, request.Messages)
+	}
+	// A message that breaks the contract is refused whether or not the far side got its end in first.
+	_, err = t.encode(e, request.Messages)
+	t.recordDropped(e, name, len(request.Messages), what, "the dialog is in state "+string(e.State()))
+	sent.Dropped = true
+	return sent, err
+}
+
+// encode checks messages against the dialog's contract.
+func (t *tx) encode(e *endpoint, messages []parley.Message) ([][]byte, error) {
+	encoded := make([][]byte, len(messages))
+	for i, message := range messages {
+		converted, err := state.ToWire(message)
 		if err == nil {
-			err = t.CheckSize()
+			err = t.Catalog.CheckMessage(e.Contract, e.Side(), converted.Type, converted.Body)
 		}
 		if err != nil {
-			return nil, refuse.At(strictjson.Element("handles", i), err)
+			return nil, refuse.At(strictjson.Element("messages", i), err)
 		}
-		listed[e], dialogs = true, append(dialogs, e)
+		encoded[i] = t.withTraceparent(converted).Encode()
 	}
-	return dialogs, nil
+	return encoded, nil
 }
 
 // sendOn checks messages against the dialog's state and contract, and stages them. The first send decides whether the dialog
@@ -88,16 +127,12 @@ func (t *tx) sendOn(e *endpoint, messages []parley.Message) error {
 	if err := e.CheckSend(); err != nil {
 		return err
 	}
-	encoded := make([][]byte, len(messages))
-	for i, message := range messages {
-		converted, err := state.ToWire(message)
-		if err == nil {
-			err = t.Catalog.CheckMessage(e.Contract, e.Side(), converted.Type, converted.Body)
-		}
-		if err != nil {
-			return refuse.At(strictjson.Element("messages", i), err)
-		}
-		encoded[i] = t.withTraceparent(converted).Encode()
+	encoded, err := t.encode(e, messages)
+	if err != nil {
+		return err
+	}
+	if e.Initiator && e.Succession.Keyed {
+		e.Succession.SentAt = t.Now
 	}
 	if e.State() == parley.StateStartedOutbound && !e.Succession.Waiting {
 		e.Link.Direct = t.broker.links.Route(t.Tx, e.Endpoint) && e.Link.Address == routing.Local

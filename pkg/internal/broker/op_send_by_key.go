@@ -33,7 +33,25 @@ func (t *tx) keyEntry(from, to, contract, key string) (*txn.Record[keyEntry], er
 	})
 }
 
-// keyedDialog returns the open dialog of a key, or begins the next one.
+func (t *tx) sendByKey(request parley.SendRequest) (parley.Sent, error) {
+	e, err := t.keyedDialog(request)
+	if e == nil || err != nil {
+		return parley.Sent{}, err
+	}
+	sent := parley.Sent{Handle: e.handle.String(), FirstSequence: e.Out.Next.Sequence}
+	if len(request.Messages) > 0 {
+		err = t.sendOn(e, request.Messages)
+	}
+	// A local target that refuses the dialog fails it at once. It then keeps its messages, as it would between instances.
+	if err == nil && request.Last && e.Failure == nil {
+		_, err = t.end(parley.EndRequest{Handle: sent.Handle, Drain: true})
+	}
+	return sent, err
+}
+
+func onlyDrains(request parley.SendRequest) bool { return request.Last && len(request.Messages) == 0 }
+
+// keyedDialog returns the open dialog of a key, or begins the next one. If the request only drains, it returns nil instead.
 func (t *tx) keyedDialog(request parley.SendRequest) (*endpoint, error) {
 	if err := fields.CheckName("key", request.Key, limits.FarNameChars); err != nil {
 		return nil, err
@@ -53,6 +71,12 @@ func (t *tx) keyedDialog(request parley.SendRequest) (*endpoint, error) {
 		if reusable, err := t.canReuse(latest, request); reusable || err != nil {
 			return latest, err
 		}
+	}
+	if onlyDrains(request) {
+		service, err := t.Catalog.Service(request.From)
+		_, contractErr := t.Catalog.Contract(contract)
+		return nil, cmp.Or(fields.CheckName("to", request.To, limits.FarNameChars), refuse.At("from", err), refuse.At("contract", contractErr),
+			t.Permit(catalog.RightReceive, service.Queue), t.Permit(catalog.RightSend, request.To))
 	}
 	// All dialogs of a key share a group, so that their replies have one reader too.
 	group := uuid.NewSHA1(uuid.Nil, []byte(entry.Stored.Key.Partition)).String()
@@ -87,7 +111,7 @@ func (t *tx) canReuse(e *endpoint, request parley.SendRequest) (bool, error) {
 		return false, refusal
 	case ending:
 		return false, nil
-	case e.Link.Encrypted || !wantsEncryption(request.Encryption) || e.Link.Address == routing.Local:
+	case e.Link.Encrypted || !wantsEncryption(request.Encryption) || e.Link.Address == routing.Local || onlyDrains(request):
 		return true, nil
 	}
 	return false, refuse.With(parley.ErrWrongState,

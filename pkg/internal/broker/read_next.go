@@ -32,8 +32,6 @@ func (n *nextReceive) join(t *tx) {
 	if batch, err := t.takeLease(group, n.params); err == nil {
 		n.tried = group.ID
 		t.onCommit = append(t.onCommit, func() { n.batch = batch })
-	} else {
-		group.Lease = nil
 	}
 }
 

@@ -29,7 +29,7 @@ const (
 func (t *tx) failLease(group *dialog.Group, cause string, notBefore int64) error {
 	// A queue that has been dropped has the default policy.
 	queue, _ := t.Catalog.Queue(group.Queue)
-	if !group.Fail(refuse.Cut(cause, causeBytes), notBefore, queue.Poison) {
+	if !group.Fail(refuse.Cut(cause, causeBytes), notBefore, queue) {
 		return nil
 	}
 	event := parley.Event{
@@ -154,14 +154,14 @@ func (t *tx) parkedGroup(request parley.SkipRequest) (*dialog.Group, *endpoint, 
 		}
 		request.Queue, request.Group = e.Queue, e.Group
 	}
-	_, err = t.Catalog.Queue(request.Queue)
+	queue, err := t.Catalog.Queue(request.Queue)
 	if err := cmp.Or(err, fields.CheckOptionalName("group", request.Group), t.Permit(catalog.RightReceive, request.Queue)); err != nil {
 		return nil, nil, err
 	}
 	group, err := t.lockGroup(request.Queue, request.Group)
-	if err == nil && group.Trouble.Attempts < dialog.MaxAttempts {
+	if err == nil && !group.Trouble.Parked && group.Trouble.Attempts < queue.Attempts() {
 		err = refuse.With(parley.ErrWrongState, "group %q is %s; only a message of a group that has failed %d times can be skipped",
-			group.ID, group.Status(), dialog.MaxAttempts)
+			group.ID, group.Status(), queue.Attempts())
 	}
 	return group, e, err
 }

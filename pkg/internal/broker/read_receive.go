@@ -52,6 +52,9 @@ func (b *Broker) Receive(ctx context.Context, request parley.ReceiveRequest) (pa
 		// Listening starts before looking, so that an arrival in between is not missed.
 		waiter := b.waiters.add(params.Queue, params.Group)
 		batch, err := b.receiveNow(ctx, params)
+		if errors.Is(err, errNoRelaySlot) {
+			batch, err = emptyBatch(), nil
+		}
 		left := time.Until(giveUpAt)
 		if err != nil || batch.Lease != "" || left <= 0 {
 			b.waiters.abandon(waiter)
@@ -99,7 +102,7 @@ func (t *tx) checkReceive(request parley.ReceiveRequest) error {
 	if err := fields.CheckName("queue", request.Queue, limits.NameChars); err != nil {
 		return err
 	}
-	_, queueErr := t.Catalog.Queue(request.Queue)
+	queue, queueErr := t.Catalog.Queue(request.Queue)
 	_, waitErr := fields.Duration("wait_seconds", request.WaitSeconds, limits.Wait)
 	_, leaseErr := fields.Duration("lease_seconds", request.LeaseSeconds, limits.Lease)
 	switch {
@@ -110,7 +113,8 @@ func (t *tx) checkReceive(request parley.ReceiveRequest) error {
 	case request.Group != "" && request.Handle != "":
 		return refuse.Malformed("give group or handle, not both")
 	}
-	return cmp.Or(waitErr, leaseErr, fields.CheckOptionalName("group", request.Group), queueErr, t.Permit(catalog.RightReceive, request.Queue))
+	return cmp.Or(waitErr, leaseErr, fields.CheckOptionalName("group", request.Group), queueErr,
+		t.Permit(catalog.RightReceive, request.Queue), queue.CheckRelay(request.Source))
 }
 
 // receiveNow leases the first group of the ready index that is still free. The index is only a hint: the conditional write
@@ -132,6 +136,8 @@ func (b *Broker) receiveNow(ctx context.Context, params receiveParams) (parley.B
 		leased, err := b.lease(ctx, params, id)
 		if err == nil {
 			batch = leased
+		} else if errors.Is(err, errNoRelaySlot) {
+			return false, err
 		} else if damaged = err; errors.Is(err, parley.ErrUnavailable) && !errors.Is(err, state.ErrMissing) || errors.Is(err, parley.ErrBusy) {
 			return false, err
 		}
@@ -177,29 +183,28 @@ func (b *Broker) lease(ctx context.Context, params receiveParams, id string) (pa
 
 // takeLease reads the group's waiting messages and notes them in a lease. They are consumed only by the reader's commit.
 func (t *tx) takeLease(group *dialog.Group, params receiveParams) (parley.Batch, error) {
-	limit := cmp.Or(params.Max, defaultBatch)
-	if params.Narrow && group.Trouble.Suspects > 0 {
-		limit = 1
-	}
-	reader := t.broker.segments.NewReader(t.Tx, group, limit)
-	for _, member := range group.Waiting() {
-		if params.LeaseOnly || reader.Full() {
-			break
-		}
-		if params.handle == uuid.Nil || params.handle == member.Handle {
-			if err := reader.Add(member); err != nil {
-				return parley.Batch{}, err
-			}
+	var err error
+	reader := t.broker.segments.NewReader(t.Tx, group, cmp.Or(params.Max, defaultBatch))
+	if !params.LeaseOnly {
+		if err := reader.Fill(params.handle, params.Narrow); err != nil || len(reader.Messages) == 0 {
+			return emptyBatch(), err
 		}
 	}
-	if len(reader.Messages) == 0 && !params.LeaseOnly {
-		return emptyBatch(), nil
+	batch := parley.Batch{Queue: group.Queue, Group: group.ID, Messages: reader.Messages}
+	if batch.Dialogs, err = reader.Dialogs(); err != nil {
+		return emptyBatch(), err
+	}
+	if batch.State, err = state.ReadGroupState(t.Tx, group); err != nil {
+		return emptyBatch(), err
+	}
+	slot := 0
+	if params.Source != "" {
+		if slot, err = t.takeRelaySlot(group, params.nonce); err != nil {
+			return emptyBatch(), err
+		}
 	}
 	length := cmp.Or(time.Duration(params.LeaseSeconds*float64(time.Second)), defaultLease)
-	group.Lease = &dialog.Lease{Nonce: params.nonce, ExpiresAt: t.Now + int64(length), Spans: reader.Spans}
-	groupState, err := state.ReadGroupState(t.Tx, group)
-	return parley.Batch{
-		Lease: leaseToken{group.Queue, group.ID, params.nonce}.String(), ExpiresAt: txn.TimeOf(group.Lease.ExpiresAt),
-		Queue: group.Queue, Group: group.ID, State: groupState, Dialogs: state.DialogsOf(group), Messages: reader.Messages,
-	}, err
+	group.Lease = &dialog.Lease{Nonce: params.nonce, ExpiresAt: t.Now + int64(length), Spans: reader.Spans, Slot: slot, TakenAt: t.Now}
+	batch.Lease, batch.ExpiresAt = leaseToken{group.Queue, group.ID, params.nonce}.String(), txn.TimeOf(group.Lease.ExpiresAt)
+	return batch, nil
 }

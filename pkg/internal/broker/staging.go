@@ -107,6 +107,10 @@ type uploaded struct {
 
 // spill moves a segment's messages to a blob. A rerun reuses the upload.
 func (t *tx) spill(l state.Lane, s *state.Segment) error {
+	if t.dryRun {
+		s.Blob, s.Messages = l.Owner.String()+"/"+uuid.Nil.String(), nil
+		return nil
+	}
 	data := codec.Encode(s.Messages)
 	id := upload{l.Owner, l.Prefix, sha256.Sum256(data), t.spills}
 	t.spills++

@@ -22,14 +22,17 @@ type tx struct {
 	spills  int
 	// recovering lets the transaction write although the instance is stopped.
 	recovering bool
+	// dryRun says that nothing will be written, so no blob is uploaded.
+	dryRun bool
 
-	endpoints  []*endpoint
-	groups     []*txn.Record[dialog.Group]
-	staged     []*stagedRun
-	changes    []itemChange
-	tableItems map[store.Key]bool
-	consumed   int
-	traced     []parley.Event
+	endpoints   []*endpoint
+	groups      []*txn.Record[dialog.Group]
+	relayLeases []relayLease
+	staged      []*stagedRun
+	changes     []itemChange
+	tableItems  map[store.Key]bool
+	consumed    int
+	traced      []parley.Event
 	// leased is the group whose lease this commit shows, and named the dialogs that it has begun with a name.
 	leased *dialog.Group
 	named  map[string]uuid.UUID
@@ -47,6 +50,18 @@ func (b *Broker) transact(ctx context.Context, plan func(*tx) error) error {
 	return b.db.Update(ctx, func(base *txn.Tx) error {
 		t := &tx{Tx: base, broker: b, uploads: &uploads}
 		t.BeforeWrite, t.AfterCommit, t.AfterDoubt = t.checkMayWrite, t.afterCommit, t.wakeReaders
+		if err := plan(t); err != nil {
+			return err
+		}
+		return t.conclude()
+	})
+}
+
+// rehearse is transact without the write.
+func (b *Broker) rehearse(ctx context.Context, plan func(*tx) error) error {
+	return b.db.DryRun(ctx, func(base *txn.Tx) error {
+		t := &tx{Tx: base, broker: b, uploads: new(map[upload]uploaded), dryRun: true}
+		t.BeforeWrite = t.checkMayWrite
 		if err := plan(t); err != nil {
 			return err
 		}

@@ -115,6 +115,10 @@ func (e *exposition) instance(status parley.Status) {
 	e.sample(total)
 	e.family("findings", "Those errors and warnings, by code.")
 	e.byLabel("code", byCode)
+	e.family("source_problem_age_seconds", "How long ago a source reported a problem that it has not cleared.")
+	for _, problem := range status.Problems {
+		e.sample(ageSeconds(status, problem.Since), "source", problem.Source, "code", problem.Code)
+	}
 }
 
 func (e *exposition) queues(status parley.Status) {

@@ -135,6 +135,10 @@ func (in *inspection) activation(queue catalog.Queue) {
 		in.Add(parley.LevelWarning, "activation_off", "the activation of queue %q is off, or has max_readers 0", queue.Name).
 			Fix("turn it on and run parley apply, or read the queue yourself")
 		return
+	case settings.IsProcedure():
+		in.Add(parley.LevelInfo, "activation_by_relay", "the relay of source %q runs procedure %s for queue %q, which is not checked from here",
+			settings.Source, settings.Procedure, queue.Name)
+		return
 	case settings.User != "" && !in.Catalog.Allows(settings.User, catalog.RightReceive, queue.Name):
 		in.Add(parley.LevelError, "activation_user_denied", "the handler of queue %q runs as user %q, who may not receive from it",
 			queue.Name, settings.User).

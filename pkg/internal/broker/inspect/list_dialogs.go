@@ -54,7 +54,8 @@ func (ins *Inspector) Dialogs(ctx context.Context, filter parley.Filter) (parley
 			within.To = store.PrefixEnd(within.From)
 		}
 		return p.Walk(t.Tx, store.Listing, "", within, func(entry store.Entry) error {
-			if _, listed := state.ListedAs(entry); !fields.Selects(filter.State, string(listed)) {
+			if _, listed := state.ListedAs(entry); !fields.Selects(filter.State, string(listed)) ||
+				filter.Key != "" && !state.MayHaveKey(entry, filter.Key) {
 				return nil
 			}
 			return add(entry.Item)
@@ -90,7 +91,7 @@ func (t *tx) visibleEndpoint(key store.Key, filter parley.Filter) (*dialog.Endpo
 	e, err := txn.Fetch[dialog.Endpoint](t.Ctx, t.DB, key)
 	if e == nil || !fields.Selects(filter.Queue, e.Queue) || !fields.Selects(filter.Service, e.Service) ||
 		!fields.Selects(filter.Group, e.Group) || !fields.Selects(filter.State, string(e.State())) ||
-		t.Permit(catalog.RightStatus, e.Queue) != nil {
+		!fields.Selects(filter.Key, e.Succession.Key) || t.Permit(catalog.RightStatus, e.Queue) != nil {
 		return nil, err
 	}
 	return t.redactEndpoint(e), nil

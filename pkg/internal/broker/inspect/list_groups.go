@@ -89,6 +89,11 @@ func waitingSince(group *dialog.Group) int64 {
 
 // Queues sums up each queue.
 func (ins *Inspector) Queues(ctx context.Context, filter parley.Filter) (parley.Page[parley.Queue], error) {
+	return ins.queues(ctx, filter, func(*dialog.Group) {})
+}
+
+// queues also shows visit each group that it reads.
+func (ins *Inspector) queues(ctx context.Context, filter parley.Filter, visit func(*dialog.Group)) (parley.Page[parley.Queue], error) {
 	return list(ctx, ins, filter, func(t *tx, p *txn.Pager[parley.Queue]) error {
 		busy := map[string][]store.Entry{}
 		err := ins.db.WalkIndex(ctx, store.Due, store.Range{Partition: state.BusyFamily, Limit: 1000}, func(entry store.Entry) (bool, error) {
@@ -100,7 +105,7 @@ func (ins *Inspector) Queues(ctx context.Context, filter parley.Filter) (parley.
 		for _, name := range t.visibleQueues(filter) {
 			if err == nil && name >= p.From && p.HasRoom(name) {
 				var summary parley.Queue
-				summary, err = t.summarize(name, busy[name])
+				summary, err = t.summarize(name, busy[name], visit)
 				p.Add(summary, 500)
 			}
 		}
@@ -108,7 +113,7 @@ func (ins *Inspector) Queues(ctx context.Context, filter parley.Filter) (parley.
 	})
 }
 
-func (t *tx) summarize(name string, busy []store.Entry) (parley.Queue, error) {
+func (t *tx) summarize(name string, busy []store.Entry, visit func(*dialog.Group)) (parley.Queue, error) {
 	summary := parley.Queue{Name: name, Status: parley.QueueOn, Truncated: len(busy) > countedGroups}
 	if queue, _ := t.Catalog.Queue(name); state.CheckEnabled(t.Tx, queue) != nil {
 		summary.Status = parley.QueueOff
@@ -137,6 +142,7 @@ func (t *tx) summarize(name string, busy []store.Entry) (parley.Queue, error) {
 			return summary, err
 		}
 		seen[entry.Item] = true
+		visit(group)
 		statuses[group.Status()]++
 		summary.Messages, oldest = summary.Messages+waiting, dialog.Earliest(oldest, waitingSince(group))
 	}

@@ -37,6 +37,8 @@ type survey struct {
 	wait, leak  time.Duration
 	peers       map[string]*parley.Peer
 	oldestReady map[string]int64
+	// groups are those with a lease or trouble that were read for each queue's figures, by id.
+	groups map[string]map[string]*dialog.Group
 	// abandoned are the runs of dialogs that nobody has used or ended in time.
 	abandoned []dialogRun
 }
@@ -50,6 +52,8 @@ type dialogRun struct {
 	overdue int
 	oldest  int64
 	sample  []store.Key
+	// oldKeyed are the overdue ones that are conversing and may have a key.
+	oldKeyed []store.Key
 }
 
 // Status counts from index keys, and reads a bounded number of items.
@@ -60,7 +64,7 @@ func (ins *Inspector) Status(ctx context.Context, options parley.StatusOptions) 
 	var s survey
 	err := ins.view(ctx, func(t *tx) error {
 		s = survey{
-			tx: t, peers: map[string]*parley.Peer{}, oldestReady: map[string]int64{},
+			tx: t, peers: map[string]*parley.Peer{}, oldestReady: map[string]int64{}, groups: map[string]map[string]*dialog.Group{},
 			wait: time.Duration(cmp.Or(options.WaitSeconds, defaultWaitSeconds)) * time.Second,
 			leak: time.Duration(cmp.Or(options.LeakSeconds, defaultLeakSeconds)) * time.Second,
 			status: parley.Status{
@@ -69,7 +73,7 @@ func (ins *Inspector) Status(ctx context.Context, options parley.StatusOptions) 
 			},
 		}
 		s.status.TraceUntil = t.TracingUntil()
-		for _, step := range []func() error{s.readQueues, s.readServices, s.readTransmission, s.listPeers, s.addFindings} {
+		for _, step := range []func() error{s.readQueues, s.readServices, s.readTransmission, s.listPeers, s.readProblems, s.addFindings} {
 			if err := step(); err != nil {
 				return err
 			}
@@ -79,14 +83,17 @@ func (ins *Inspector) Status(ctx context.Context, options parley.StatusOptions) 
 	return s.status, err
 }
 
+func (t *tx) countableKeys() int {
+	if t.DB.Shared {
+		return countedSharedKeys
+	}
+	return countedKeys
+}
+
 // countKeys visits a family's index keys, shard by shard. Consecutive keys with the same runOf form a run. The rest of a run
 // that is too long is skipped, so that one large backlog does not use up the reads for the others.
 func (s *survey) countKeys(index store.Index, family string, runOf func(sort string) string, visit func(store.Entry)) error {
-	longest := countedKeys
-	if s.DB.Shared {
-		longest = countedSharedKeys
-	}
-	longest = max(1, longest/s.DB.Shards())
+	longest := max(1, s.countableKeys()/s.DB.Shards())
 	for shard := range s.DB.Shards() {
 		within, current, length := store.Range{Partition: txn.ShardName(family, shard), Limit: keysPage}, "", 0
 		for more := true; more; {
@@ -114,7 +121,10 @@ func (s *survey) countKeys(index store.Index, family string, runOf func(sort str
 func oneRun(string) string { return "" }
 
 func (s *survey) readQueues() error {
-	for queue, err := range parley.All(s.Ctx, s.inspector.Queues, parley.Filter{Limit: limits.MessagesPerCall}) {
+	queues := func(ctx context.Context, filter parley.Filter) (parley.Page[parley.Queue], error) {
+		return s.inspector.queues(ctx, filter, s.noteGroup)
+	}
+	for queue, err := range parley.All(s.Ctx, queues, parley.Filter{Limit: limits.MessagesPerCall}) {
 		if err == nil && queue.ReadyGroups > 0 {
 			err = s.countReady(&queue)
 		}
@@ -128,6 +138,16 @@ func (s *survey) readQueues() error {
 		s.status.OldestWaitingAt = earlier(s.status.OldestWaitingAt, queue.OldestAt)
 	}
 	return nil
+}
+
+func (s *survey) noteGroup(group *dialog.Group) {
+	if group.Lease == nil && group.Trouble == (dialog.Trouble{}) {
+		return
+	}
+	if s.groups[group.Queue] == nil {
+		s.groups[group.Queue] = map[string]*dialog.Group{}
+	}
+	s.groups[group.Queue][group.ID] = group
 }
 
 // earlier returns the earlier of two times, ignoring a zero one.
@@ -184,6 +204,9 @@ func (s *survey) countDialogs() ([]*dialogRun, error) {
 		found.count, found.oldest = found.count+1, dialog.Earliest(found.oldest, since)
 		if s.Now-since > int64(s.leak) {
 			found.overdue++
+			if found.state == parley.StateConversing && state.MayBeKeyed(entry) {
+				found.oldKeyed = append(found.oldKeyed, entry.Item)
+			}
 		}
 		if len(found.sample) < sampledPerRun {
 			found.sample = append(found.sample, entry.Item)
@@ -216,6 +239,11 @@ func (s *survey) readServices() error {
 		}
 		service := &s.status.Services[place]
 		s.tally(service, *found)
+		idle, err := s.countIdleKeyed(*found)
+		if err != nil {
+			return err
+		}
+		service.IdleKeyed += idle
 		for _, key := range found.sample[:min(len(found.sample), sampledDialogs-sampled)] {
 			e, err := txn.Fetch[dialog.Endpoint](s.Ctx, s.DB, key)
 			if err != nil {

@@ -27,8 +27,12 @@ func (s *survey) addFindings() error {
 			Fix("list your applications' roles among the catalog's users, and deploy with AdminPrincipals=%s", access.CallerOf(s.Ctx).Name())
 	}
 	for _, queue := range s.status.Queues {
-		s.checkQueue(&found, queue)
+		if err := s.checkQueue(&found, queue); err != nil {
+			return err
+		}
 	}
+	s.checkProblems(&found)
+	s.checkIdleKeyed(&found)
 	for _, backlog := range s.status.Transmission {
 		s.checkBacklog(&found, backlog)
 	}
@@ -49,27 +53,6 @@ func (s *survey) addFindings() error {
 
 func (t *tx) age(since time.Time) string { return advice.Age(txn.TimeOf(t.Now).Sub(since)) }
 
-func (s *survey) checkQueue(found *advice.Findings, summary parley.Queue) {
-	queue, _ := s.Catalog.Queue(summary.Name)
-	if summary.ParkedGroups > 0 {
-		found.Add(parley.LevelError, "groups_parked", "queue %q has %s", queue.Name, plural.Of(summary.ParkedGroups, "parked group")).
-			Fix("parley why GROUP shows the cause; once that is mended, run parley retry %s --all", advice.Word(queue.Name))
-	}
-	oldest := txn.TimeOf(s.oldestReady[queue.Name])
-	switch late := !oldest.IsZero() && txn.TimeOf(s.Now).Sub(oldest) > s.wait; {
-	case summary.Status == parley.QueueOff:
-		noteQueueOff(found, queue)
-	case late && summary.LeasedGroups == 0:
-		found.Add(parley.LevelWarning, "queue_unread", "nothing is reading queue %q, where a message has waited for %s",
-			queue.Name, s.age(oldest)).
-			Fix("%s", readerAdvice(queue))
-	case late:
-		found.Add(parley.LevelWarning, "queue_behind", "the readers of queue %q are behind: a message has waited for %s",
-			queue.Name, s.age(oldest)).
-			Fix("add readers, or raise the max_readers of the queue's activation")
-	}
-}
-
 func noteQueueOff(found *advice.Findings, queue catalog.Queue) {
 	if queue.Status == catalog.Off {
 		found.Add(parley.LevelError, "queue_off", "queue %q is turned off in the catalog, so nothing can be received from it", queue.Name).
@@ -86,6 +69,8 @@ func readerAdvice(queue catalog.Queue) string {
 		return "start a reader, such as parley receive " + advice.Word(queue.Name) + ", or give the queue an activation"
 	case queue.Activation.Readers() == 0:
 		return "its activation is off or has max_readers 0; change that and run parley apply"
+	case queue.Activation.IsProcedure():
+		return "start parley postgres relay DSN --source " + advice.Word(queue.Activation.Source) + ", or see its log if it is running"
 	}
 	return "its handler should be running; parley events --queue " + advice.Word(queue.Name) + " shows failures to call it"
 }

@@ -26,13 +26,13 @@ type explanation struct {
 	advice.Findings
 }
 
-// Why tells what a dialog, or a group and its dialogs, are waiting for.
+// Why tells what a dialog, a group and its dialogs, or the dialogs of a key are waiting for.
 func (ins *Inspector) Why(ctx context.Context, request parley.WhyRequest) (parley.Report, error) {
 	var x explanation
 	err := ins.view(ctx, func(t *tx) error {
 		x = explanation{tx: t}
 		filter := parley.Filter{Queue: request.Queue}
-		if err := cmp.Or(fields.CheckName("subject", request.Subject, limits.NameChars), t.CheckFilter(filter)); err != nil {
+		if err := cmp.Or(fields.CheckName("subject", request.Subject, limits.FarNameChars), t.CheckFilter(filter)); err != nil {
 			return err
 		}
 		if handle, err := uuid.Parse(request.Subject); err == nil {
@@ -48,14 +48,18 @@ func (ins *Inspector) Why(ctx context.Context, request parley.WhyRequest) (parle
 				return err
 			}
 		}
+		if err := x.explainKey(request.Subject, filter); err != nil {
+			return err
+		}
 		if len(x.Findings) == 0 {
 			return refuse.With(parley.ErrNotFound,
-				"there is no dialog or group %s; if it has ended, parley events shows what it lost, if anything", refuse.Quote(request.Subject))
+				"there is no dialog, group or key %s; if it has ended, parley events shows what it lost, if anything",
+				refuse.Quote(request.Subject))
 		}
 		_, err := t.checkStop(&x.Findings)
 		return err
 	})
-	return parley.Report{Findings: x.Sorted()}, err
+	return parley.Report{Findings: x.Distinct().Sorted()}, err
 }
 
 // explainGroup covers the group's dialogs too, unless one of them has been asked about.

@@ -24,7 +24,9 @@ func OpenOf(e *dialog.Endpoint) *wire.Open {
 	if !e.Initiator || e.Peer.Heard {
 		return nil
 	}
-	return &wire.Open{Contract: e.Contract, ExpiresAt: e.ExpiresAt, Keyed: e.Succession.Keyed, Predecessor: e.Succession.Predecessor}
+	return &wire.Open{
+		Contract: e.Contract, ExpiresAt: e.ExpiresAt, Keyed: e.Succession.Keyed, Predecessor: e.Succession.Predecessor, Key: e.Succession.Key,
+	}
 }
 
 func (l *Links) frameOf(e *dialog.Endpoint, now int64) wire.Frame {

@@ -27,7 +27,7 @@ func (r *AnswerRoom) Fit(message *parley.Received) bool {
 
 func answerSize(m *parley.Received) int {
 	size := envelopeBytes + limits.EscapedSize(m.JSON) + (len(m.Base64)+2)/3*4
-	for _, text := range []string{m.Type, m.ID, m.Dialog, m.Service, m.FarService, m.Contract, m.Sender, m.Timer} {
+	for _, text := range []string{m.Type, m.ID, m.Dialog, m.Service, m.FarService, m.Contract, m.Sender, m.Timer, m.Key} {
 		size += twiceEscapedSize(text)
 	}
 	for name, value := range m.Headers {

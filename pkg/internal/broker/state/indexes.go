@@ -1,6 +1,7 @@
 package state
 
 import (
+	"hash/crc32"
 	"strconv"
 	"strings"
 
@@ -35,13 +36,39 @@ func IndexEndpoint(db *txn.DB, e *dialog.Endpoint, item *store.Item) {
 		family = ClosedFamily
 	}
 	if !e.Closed() || !e.Initiator {
-		sort := e.Service + txn.Separator + string(e.State()) + txn.Separator + txn.Sortable(stateSince(e)) + handle
+		sort := e.Service + txn.Separator + string(e.State()) + txn.Separator + txn.Sortable(stateSince(e)) + handle + keyTag(e.Succession.Key)
 		item.Indexed[store.Listing] = db.IndexKey(family, item.Key, sort)
 	}
 	if e.Finished() && e.ForgetAt != 0 {
 		item.ExpiresUnix = txn.TimeOf(e.ForgetAt).Unix()
 	}
 }
+
+// keyTag ends a listing entry, so that a search by key reads few items.
+func keyTag(key string) string {
+	if key == "" {
+		return "#"
+	}
+	return "#" + strconv.FormatUint(uint64(crc32.ChecksumIEEE([]byte(key))), 16)
+}
+
+// listedTag is empty in an entry that the first release wrote.
+func listedTag(entry store.Entry) string {
+	last := entry.Sort[strings.LastIndex(entry.Sort, txn.Separator)+1:]
+	if start := strings.IndexByte(last, '#'); start >= 0 {
+		return last[start:]
+	}
+	return ""
+}
+
+// MayHaveKey reports whether a listing entry can be that of a dialog with the key.
+func MayHaveKey(entry store.Entry, key string) bool {
+	tag := listedTag(entry)
+	return tag == "" || tag == keyTag(key)
+}
+
+// MayBeKeyed reports whether a listing entry can be that of a dialog with any key.
+func MayBeKeyed(entry store.Entry) bool { return listedTag(entry) != keyTag("") }
 
 // ListedAs reads a dialog's service and state from its listing entry, without a read of the item.
 func ListedAs(entry store.Entry) (service string, state parley.DialogState) {

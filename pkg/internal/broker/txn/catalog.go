@@ -32,6 +32,9 @@ type catalogChunk struct {
 	JSON []byte `cbor:"1,keyasint"`
 }
 
+// NewestFormat implements codec.Versioned.
+func (catalogChunk) NewestFormat() byte { return 2 }
+
 type cachedCatalog struct {
 	*catalog.Catalog
 	version   int64
@@ -99,15 +102,15 @@ func (t *Tx) EditCatalog() (*CatalogEdit, error) {
 	return &CatalogEdit{Version: current.version, tx: t, pointer: pointer}, nil
 }
 
-// Replace stores a catalog's JSON as the next version, on condition that nobody else has.
-func (e *CatalogEdit) Replace(text []byte) {
+// Replace stores a catalog's JSON as the next version, on condition that nobody else has. Format is the document's.
+func (e *CatalogEdit) Replace(text []byte, format byte) {
 	old := e.pointer.Before()
 	for index := range old.Chunks {
 		e.tx.Write(store.Write{Action: store.Delete, Item: store.Item{Key: chunkKey(old.Version, index)}})
 	}
 	next := &catalogPointer{Version: old.Version + 1, Trace: old.Trace}
 	for chunk := range slices.Chunk(text, catalogChunkBytes) {
-		e.tx.Write(store.Write{Item: store.Item{Key: chunkKey(next.Version, next.Chunks), Data: codec.Encode(catalogChunk{chunk})}})
+		e.tx.Write(store.Write{Item: store.Item{Key: chunkKey(next.Version, next.Chunks), Data: codec.EncodeAs(format, catalogChunk{chunk})}})
 		next.Chunks++
 	}
 	e.pointer.Value, e.Version = next, next.Version

@@ -35,6 +35,21 @@ func (db *DB) View(ctx context.Context, read func(*Tx) error) error {
 	return db.retry(ctx, read, func(*Tx) (string, error) { return "", nil })
 }
 
+// DryRun runs plan as Update would, and gives the refusals that Update would, but for the conditions that only the store
+// evaluates. It writes nothing.
+func (db *DB) DryRun(ctx context.Context, plan func(*Tx) error) error {
+	return db.retry(ctx, plan, func(t *Tx) (string, error) {
+		writes, err := t.prepare()
+		if err == nil {
+			err = store.CheckCommit(writes)
+		}
+		if errors.Is(err, store.ErrTooLarge) {
+			err = t.refuseTooLarge(err)
+		}
+		return "", err
+	})
+}
+
 // finisher ends a try. Beside ErrRerun it returns the partition that someone else wrote first.
 type finisher func(*Tx) (contested string, err error)
 
@@ -91,16 +106,27 @@ func (db *DB) try(ctx context.Context, call *call, plan func(*Tx) error, finish 
 	return finish(t)
 }
 
-func (t *Tx) commit() (contested string, err error) {
+// prepare lists all that the commit writes, unless BeforeWrite refuses it.
+func (t *Tx) prepare() ([]store.Write, error) {
 	t.storeEvents()
 	t.storeTrace()
 	writes := t.writes()
+	if len(writes) > 0 && t.BeforeWrite != nil {
+		return writes, t.BeforeWrite()
+	}
+	return writes, nil
+}
+
+func (t *Tx) refuseTooLarge(cause error) error {
+	return t.confirmError(refuse.With(parley.ErrTooLarge, "%v; split the commit", cause))
+}
+
+func (t *Tx) commit() (contested string, err error) {
+	writes, err := t.prepare()
+	if err != nil {
+		return "", err
+	}
 	if len(writes) > 0 {
-		if t.BeforeWrite != nil {
-			if err := t.BeforeWrite(); err != nil {
-				return "", err
-			}
-		}
 		err = t.DB.Store.Commit(t.Ctx, writes)
 	}
 	if err == nil {
@@ -114,7 +140,7 @@ func (t *Tx) commit() (contested string, err error) {
 		return writes[failed.Write].Item.Key.Partition, ErrRerun
 	}
 	if errors.Is(err, store.ErrTooLarge) {
-		return "", t.confirmError(refuse.With(parley.ErrTooLarge, "%v; split the commit", err))
+		return "", t.refuseTooLarge(err)
 	}
 	if _, refused := errors.AsType[*parley.Error](err); refused || errors.Is(err, store.ErrConflict) {
 		return "", err

@@ -6,14 +6,19 @@ import (
 	"time"
 
 	"github.com/parleymq/parley/pkg/internal/rules/limits"
+	"github.com/parleymq/parley/pkg/internal/rules/refuse"
+	"github.com/parleymq/parley/pkg/parley"
 )
 
-// Activation starts a handler when a queue has messages. One of Function, URL and Builtin is set.
+// Activation starts a handler when a queue has messages. One of Function, URL, Builtin and Procedure is set.
 type Activation struct {
 	Function string `json:"function,omitempty"`
 	URL      string `json:"url,omitempty"`
 	// Builtin names a handler that ships with Parley, such as audit.
 	Builtin string `json:"builtin,omitempty"`
+	// Procedure is a PostgreSQL procedure. The relay of Source calls it, and the instance does not.
+	Procedure string `json:"procedure,omitempty"`
+	Source    string `json:"source,omitempty"`
 	// MaxReaders defaults to 1.
 	MaxReaders *int   `json:"max_readers,omitempty"`
 	User       string `json:"user,omitempty"`
@@ -47,16 +52,28 @@ func (a *Activation) Readers() int {
 	}
 }
 
+// IsProcedure reports whether the queue's handler is a procedure, which a relay runs.
+func (a *Activation) IsProcedure() bool { return a != nil && a.Procedure != "" }
+
+// CheckRelay refuses the relay of a source that does not run the queue's procedure. Source is empty for any other reader.
+func (q Queue) CheckRelay(source string) error {
+	if source == "" || q.Activation.IsProcedure() && q.Activation.Source == source {
+		return nil
+	}
+	return refuse.With(parley.ErrWrongState, "source: queue %q has no procedure in source %s", q.Name, refuse.Quote(source))
+}
+
 func (a *Activation) check(at place) {
 	targets := 0
-	for _, target := range []string{a.Function, a.URL, a.Builtin} {
+	for _, target := range []string{a.Function, a.URL, a.Builtin, a.Procedure} {
 		if target != "" {
 			targets++
 		}
 	}
 	if targets != 1 {
-		at.problem("needs exactly one of function, url and builtin")
+		at.problem("needs exactly one of function, url, builtin and procedure")
 	}
+	a.checkProcedure(at)
 	if parsed, err := url.Parse(a.URL); a.URL != "" &&
 		(err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https") {
 		at.field("url").problem("%q is not an http(s) URL", a.URL)
@@ -71,4 +88,18 @@ func (a *Activation) check(at place) {
 		at.field("timeout_seconds").problem("must be from 1 to %d", maxTimeoutSeconds)
 	}
 	at.field("status").oneOf(a.Status, On, Off)
+}
+
+func (a *Activation) checkProcedure(at place) {
+	if !a.IsProcedure() {
+		if a.Source != "" {
+			at.field("source").problem("only a procedure has a source")
+		}
+		return
+	}
+	at.field("procedure").report(CheckName(a.Procedure, limits.FarNameChars))
+	at.field("source").report(CheckName(a.Source, limits.NameChars))
+	if a.User != "" {
+		at.field("user").problem("a procedure's ops have the rights of its relay; give the relay a token of that user instead")
+	}
 }

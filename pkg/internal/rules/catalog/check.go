@@ -90,6 +90,9 @@ func checkQueue(at place, queue Queue) {
 	}
 	at.field("status").oneOf(queue.Status, On, Off)
 	at.field("poison").oneOf(string(queue.Poison), string(PoisonPark), string(PoisonDisableQueue), string(PoisonOff))
+	if queue.Attempts() < 1 || queue.Attempts() > mostAttempts {
+		at.field("max_attempts").problem("must be from 1 to %d", mostAttempts)
+	}
 	if queue.Activation != nil {
 		queue.Activation.check(at.field("activation"))
 	}

@@ -2,7 +2,9 @@
 package catalog
 
 import (
+	"cmp"
 	"encoding/json"
+	"slices"
 
 	"github.com/parleymq/parley/pkg/internal/rules/routing"
 	"github.com/parleymq/parley/pkg/internal/rules/validation"
@@ -36,6 +38,15 @@ type Document struct {
 
 	// whole marks a document that replaces the catalog, what a join has installed included.
 	whole bool
+}
+
+// Format is the earliest stored format that holds the document. A build that knows only format 1 would drop max_attempts
+// when it applies a change, and would try to call a procedure itself.
+func (d Document) Format() byte {
+	if slices.ContainsFunc(d.Queues, func(queue Queue) bool { return queue.MaxAttempts != nil || queue.Activation.IsProcedure() }) {
+		return 2
+	}
+	return 1
 }
 
 // MessageType names a kind of message and how its body is checked.
@@ -84,7 +95,17 @@ type Queue struct {
 	Retention  bool        `json:"retention,omitempty"`
 	Poison     Poison      `json:"poison,omitempty"`
 	Activation *Activation `json:"activation,omitempty"`
+	// MaxAttempts is how many failures in a row set off the poison policy. The default is 5.
+	MaxAttempts *int `json:"max_attempts,omitempty"`
 }
+
+const (
+	defaultAttempts = 5
+	mostAttempts    = 10_000
+)
+
+// Attempts is MaxAttempts, or its default.
+func (q Queue) Attempts() int { return *cmp.Or(q.MaxAttempts, new(defaultAttempts)) }
 
 // Service is a party to dialogs. Contracts limits only the dialogs that others begin with it.
 type Service struct {

@@ -13,8 +13,11 @@ import (
 	"github.com/parleymq/parley/pkg/parley"
 )
 
-// Format is the only format version that this build reads and writes.
+// Format is the format version of every type that is not Versioned.
 const Format = 1
+
+// Versioned is a type that has later formats too. They decode alike; the number keeps out builds that would misread them.
+type Versioned interface{ NewestFormat() byte }
 
 // Sorted keys make equal values encode equally, which is how a commit finds what changed.
 var encoder = func() cbor.UserBufferEncMode {
@@ -37,11 +40,14 @@ var decoder = func() cbor.DecMode {
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // Encode panics on a type that CBOR cannot hold, which is a bug and not bad input.
-func Encode(value any) []byte {
+func Encode(value any) []byte { return EncodeAs(Format, value) }
+
+// EncodeAs is Encode for a Versioned type.
+func EncodeAs(format byte, value any) []byte {
 	buffer := buffers.Get().(*bytes.Buffer)
 	defer buffers.Put(buffer)
 	buffer.Reset()
-	buffer.WriteByte(Format)
+	buffer.WriteByte(format)
 	if err := encoder.MarshalToBuffer(value, buffer); err != nil {
 		panic(fmt.Sprintf("encode %T: %v", value, err))
 	}
@@ -53,9 +59,13 @@ func Decode(what string, data []byte, value any) error {
 	if len(data) == 0 {
 		return fmt.Errorf("%s is empty", what)
 	}
-	if data[0] != Format {
+	newest := byte(Format)
+	if versioned, ok := value.(Versioned); ok {
+		newest = versioned.NewestFormat()
+	}
+	if data[0] < Format || data[0] > newest {
 		return refuse.With(parley.ErrUnsupportedFormat,
-			"%s has format version %d and this build reads version %d; upgrade Parley", what, data[0], Format)
+			"%s has format version %d and this build reads version %d; upgrade Parley", what, data[0], newest)
 	}
 	if err := decoder.Unmarshal(data[1:], value); err != nil {
 		return fmt.Errorf("%s is damaged: %w", what, err)

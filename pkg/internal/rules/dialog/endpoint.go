@@ -92,7 +92,7 @@ type Peer struct {
 // Succession chains the dialogs of one key, so that their messages are received in order.
 type Succession struct {
 	Keyed bool `cbor:"1,keyasint,omitempty"`
-	// Key is known to the initiator only.
+	// Key is empty at a target whose initiator is of the first release, which does not send it.
 	Key         string    `cbor:"2,keyasint,omitempty"`
 	Predecessor uuid.UUID `cbor:"3,keyasint,omitzero"`
 	Successor   uuid.UUID `cbor:"4,keyasint,omitzero"`
@@ -100,6 +100,8 @@ type Succession struct {
 	Waiting bool `cbor:"5,keyasint,omitempty"`
 	// Holding is set while the successor is Waiting for this dialog.
 	Holding bool `cbor:"6,keyasint,omitempty"`
+	// SentAt is when the initiator last sent.
+	SentAt int64 `cbor:"7,keyasint,omitempty"`
 }
 
 // HandleOf derives a side's handle, so that a frame finds its endpoint in one read.

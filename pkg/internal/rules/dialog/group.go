@@ -39,6 +39,8 @@ type Member struct {
 	// Cursor is the next message to read. Since, unless 0, is when the oldest waiting one came.
 	Cursor int64 `cbor:"4,keyasint,omitempty"`
 	Since  int64 `cbor:"5,keyasint,omitempty"`
+	// EndFailed says that a batch with the dialog's end or error in it has failed.
+	EndFailed bool `cbor:"6,keyasint,omitempty"`
 }
 
 // Status is the group's status as stored. A lease or delay that has run out still counts until the engine clears it.

@@ -6,15 +6,16 @@ import (
 	"github.com/parleymq/parley/pkg/internal/rules/catalog"
 )
 
-// MaxAttempts is how many failures in a row park a group.
-const MaxAttempts = 5
-
 // Lease is one reader's exclusive hold on a group. Nonce is the fencing token: a commit must match it, and a takeover
 // replaces it.
 type Lease struct {
 	Nonce     uint64 `cbor:"1,keyasint"`
 	ExpiresAt int64  `cbor:"2,keyasint"`
 	Spans     []Span `cbor:"3,keyasint,omitempty"`
+	// Slot, counted from 1, is the one of its queue's max_readers that a relay's lease takes up.
+	Slot int `cbor:"4,keyasint,omitempty"`
+	// TakenAt is 0 in a lease of the first release.
+	TakenAt int64 `cbor:"5,keyasint,omitempty"`
 }
 
 // Span is what a lease holds of one dialog, or without a handle of the group, in the order of receiving.
@@ -49,6 +50,9 @@ func (s Span) Count() int {
 	}
 	return count
 }
+
+// Ends reports whether the span has its dialog's end or error.
+func (s Span) Ends() bool { return s.End || s.Error }
 
 // Leading cuts the span down to its first count messages.
 func (s Span) Leading(count int) Span {
@@ -115,10 +119,15 @@ func (g *Group) Release(notBefore int64) {
 	g.Lease = nil
 }
 
-// Fail ends the lease as a failure, and reports whether that was one too many for the policy.
+// Fail ends the lease as a failure, and reports whether that was one too many for its queue.
 // A lease that held no message cannot have been poisoned by one.
-func (g *Group) Fail(cause string, notBefore int64, policy catalog.Poison) bool {
+func (g *Group) Fail(cause string, notBefore int64, queue catalog.Queue) bool {
 	held := g.Lease.Count()
+	for _, span := range g.Lease.Spans {
+		if member := g.Member(span.Handle); member != nil && span.Ends() {
+			member.EndFailed = true
+		}
+	}
 	g.Release(notBefore)
 	if held == 0 {
 		return false
@@ -126,7 +135,7 @@ func (g *Group) Fail(cause string, notBefore int64, policy catalog.Poison) bool 
 	trouble := &g.Trouble
 	trouble.Attempts++
 	trouble.Cause, trouble.Suspects = cause, max(trouble.Suspects, held)
-	if trouble.Attempts < MaxAttempts || policy == catalog.PoisonOff {
+	if trouble.Attempts < queue.Attempts() || queue.Poison == catalog.PoisonOff {
 		return false
 	}
 	trouble.Parked, trouble.NotBefore = true, 0

@@ -56,3 +56,11 @@ func (e *Endpoint) Release(successor *Endpoint) {
 		successor.Succession.Waiting = false
 	}
 }
+
+// IdleSince is when a dialog that this side began by key last carried one of its messages. It is 0 for any other.
+func (e *Endpoint) IdleSince() int64 {
+	if !e.Initiator || e.Succession.Key == "" {
+		return 0
+	}
+	return max(e.CreatedAt, e.Succession.SentAt)
+}

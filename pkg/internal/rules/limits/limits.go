@@ -23,6 +23,7 @@ const (
 	IdempotencyBytes  = 256
 	DialogsPerReceive = 10
 	DialogsPerGroup   = 1000
+	DialogsWithState  = 32 // in a batch; a larger group has states only for the dialogs that were read
 	Timers            = 32
 	Wait              = 20 * time.Second
 	Lease             = 12 * time.Hour

@@ -39,6 +39,9 @@ func (c Content) check() error {
 		if err := catalog.CheckName(c.Open.Contract, limits.NameChars); err != nil {
 			return fmt.Errorf("the contract's name %w", err)
 		}
+		if err := catalog.CheckName(c.Open.Key, limits.FarNameChars); err != nil && c.Open.Key != "" {
+			return fmt.Errorf("the key %w", err)
+		}
 	}
 	if c.Data == nil {
 		return nil

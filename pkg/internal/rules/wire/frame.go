@@ -63,6 +63,7 @@ type Open struct {
 	Keyed     bool   `cbor:"3,keyasint,omitempty"`
 	// Predecessor is the conversation whose messages must be consumed first.
 	Predecessor uuid.UUID `cbor:"4,keyasint,omitzero"`
+	Key         string    `cbor:"5,keyasint,omitempty"`
 }
 
 // Data is consecutive messages, or a fragment of one. With neither it marks where the sender's messages end.

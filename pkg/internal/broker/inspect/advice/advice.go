@@ -37,6 +37,17 @@ func (f Findings) Sorted() []parley.Finding {
 	return sorted
 }
 
+// Distinct leaves out repeats.
+func (f Findings) Distinct() Findings {
+	var distinct Findings
+	for _, finding := range f {
+		if !slices.Contains(distinct, finding) {
+			distinct = append(distinct, finding)
+		}
+	}
+	return distinct
+}
+
 // Has reports whether any finding has that level.
 func (f Findings) Has(level parley.Level) bool {
 	return slices.ContainsFunc(f, func(finding parley.Finding) bool { return finding.Level == level })
