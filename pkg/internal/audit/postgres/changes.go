@@ -25,7 +25,7 @@ func (l *logReader) shipChanges(ctx context.Context) (more bool, err error) {
 
 // shipRows hands rows to ship in batches.
 func (l *logReader) shipRows(ctx context.Context, rows []logRow, ship func(last logRow, changes []audit.Change) error) error {
-	var batch audit.Batch
+	batch := audit.Batch{Changes: make([]audit.Change, 0, len(rows))}
 	for i, row := range rows {
 		change, err := l.changeOf(ctx, row)
 		if err != nil {

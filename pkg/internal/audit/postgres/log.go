@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -181,17 +182,34 @@ func (l *logReader) read(ctx context.Context, after, last int64, limit int) (row
 		SELECT position, id, xid, numbered_at, made_at, op, coalesce(schema_name, ''), coalesce(table_name, ''), user_name,
 			left(coalesce(actor, ''), 4000), CASE role_name WHEN 'none' THEN user_name ELSE coalesce(role_name, '') END,
 			coalesce(application, ''), CASE WHEN role_name IS NULL THEN '' ELSE coalesce(host(client), 'local') END,
-			left(coalesce(reason, ''), 4000), keys,
+			left(coalesce(reason, ''), 4000), coalesce(keys::text, 'null'),
 			CASE WHEN bytes <= $5 THEN before END, CASE WHEN bytes <= $5 THEN after END, envelope, bytes > $5, bytes
-		FROM (SELECT *, sum(bytes) OVER (ORDER BY position) - bytes AS earlier FROM (
+		FROM (SELECT *, sum(bytes::float8) OVER (ORDER BY position ROWS UNBOUNDED PRECEDING) - bytes AS earlier FROM (
 			SELECT *, coalesce(octet_length(before), 0)::bigint + coalesce(octet_length(after), 0) AS bytes
 			FROM parley.log WHERE lane = $1 AND position > $2 AND position <= $6 ORDER BY position LIMIT $3) next) summed
-		WHERE earlier < $4 ORDER BY position`, l.name, after, limit, readBytes, streamedBytes, last) // the error comes with the rows
-	rows, err = pgx.CollectRows(found, pgx.RowToStructByPos[logRow])
+		WHERE earlier < $4::bigint ORDER BY position`, l.name, after, limit, readBytes, streamedBytes, last) // the error comes with the rows
+	var r logRow
+	var keys string
 	var total int64
-	for _, row := range rows {
-		total += row.Bytes
-	}
+	// A read has many rows and few tables.
+	decoded := map[string][][]string{}
+	_, err = pgx.ForEachRow(found, []any{
+		&r.Position, &r.ID, &r.XID, &r.NumberedAt, &r.MadeAt, &r.Op, &r.Schema, &r.Table, &r.User, &r.Actor,
+		&r.Role, &r.Application, &r.Client, &r.Reason, &keys, &r.Before, &r.After, &r.Envelope, &r.Streamed, &r.Bytes,
+	}, func() error {
+		choices, known := decoded[keys]
+		if !known {
+			if err := json.Unmarshal([]byte(keys), &choices); err != nil {
+				return err
+			}
+			decoded[keys] = choices
+		}
+		if r.Keys = choices; rows == nil {
+			rows = make([]logRow, 0, limit)
+		}
+		rows, total = append(rows, r), total+r.Bytes
+		return nil
+	})
 	return rows, len(rows) == limit || total >= readBytes, err
 }
 

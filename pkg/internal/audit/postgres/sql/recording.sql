@@ -51,79 +51,88 @@ CREATE OR REPLACE FUNCTION parley.record_change() RETURNS trigger LANGUAGE plpgs
     SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET datestyle = 'ISO' SET intervalstyle = 'postgres'
     SET extra_float_digits = 3 SET bytea_output = 'hex' AS $$
 DECLARE
-    op text := lower(TG_OP COLLATE "C");
+    op text;
     before text;
     after text;
     argument jsonb;
-    treatments jsonb := '{}';
+    treatments jsonb;
     plain boolean;
 BEGIN
-    -- The insert stays outside these blocks, where it would take a transaction id of its own for each row.
-    IF TG_NARGS = 0 AND pg_partition_root(TG_RELID) IS NULL THEN
-        BEGIN
-            before := row_to_json(OLD);
-            after := row_to_json(NEW);
-            plain := true;
-        EXCEPTION WHEN OTHERS THEN
-            NULL;
-        END;
-    END IF;
-    IF plain IS NULL AND TG_LEVEL = 'ROW' THEN
-        BEGIN
-            IF TG_NARGS > 0 THEN
-                argument := TG_ARGV[0];
-                treatments := parley.treatments(TG_RELID, argument);
-            END IF;
-            IF pg_partition_root(TG_RELID) IS NOT NULL THEN
-                treatments := parley.partition_treatments(TG_RELID, TG_NAME, treatments);
-                IF treatments IS NULL THEN
-                    RETURN NULL;
-                END IF;
-            END IF;
-            plain := true;
-            IF argument ? 'casts' THEN
-                plain := (SELECT bool_and(xmax = 0 AND (atttypid < 16384 OR NOT parley.has_cast(atttypid)))
-                    FROM pg_attribute WHERE attrelid = TG_RELID AND attnum > 0);
-            END IF;
-            IF plain THEN
-                BEGIN
-                    before := row_to_json(OLD);
-                    after := row_to_json(NEW);
-                EXCEPTION WHEN OTHERS THEN
-                    plain := false;
-                END;
-            END IF;
-            IF plain IS NOT TRUE THEN
-                EXECUTE format('SELECT CASE WHEN $3 <> ''insert'' THEN %s END, CASE WHEN $3 <> ''delete'' THEN %s END',
-                    parley.image_sql(TG_RELID, '$1'), parley.image_sql(TG_RELID, '$2')) INTO before, after USING OLD, NEW, op;
-            END IF;
-            IF treatments <> '{}' THEN
-                before := parley.conceal(before, treatments);
-                after := parley.conceal(after, treatments);
-            END IF;
-        EXCEPTION WHEN OTHERS THEN
-            -- The error's text can quote a value, so only its code is kept.
-            before := NULL;
-            after := json_build_object('from', statement_timestamp(), 'to', clock_timestamp(),
-                'cause', format('the image of a row could not be made for its %s (SQLSTATE %s)', op, SQLSTATE));
-            op := 'gap';
-        END;
-    END IF;
-    -- A new partition has no trigger for truncates until the next look, so its parent records them.
-    IF TG_LEVEL = 'STATEMENT' THEN
-        IF (SELECT relkind = 'p' FROM pg_class WHERE oid = TG_RELID) THEN
-            INSERT INTO parley.outbox (op, schema_name, table_name, relation, actor, reason, role_name, application, client)
-            SELECT op, nspname, relname, c.oid, current_setting('parley.actor', true), current_setting('parley.reason', true),
-                current_setting('role'), current_setting('application_name'), inet_client_addr()
-            FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid JOIN pg_namespace n ON n.oid = relnamespace
-            WHERE inhparent = TG_RELID AND relkind = 'r' AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = TG_NAME);
-            RETURN NULL;
+    -- Each expression is prepared anew in every transaction, so a plain table leaves this block after as few as possible.
+    -- The insert stays outside the inner blocks, where it would take a transaction id of its own for each row.
+    <<images>>
+    BEGIN
+        IF TG_NARGS = 0 AND pg_partition_root(TG_RELID) IS NULL THEN
+            BEGIN
+                before := row_to_json(OLD)::text;
+                after := row_to_json(NEW)::text;
+                EXIT images;
+            EXCEPTION WHEN OTHERS THEN
+                NULL;
+            END;
         END IF;
-    END IF;
+        op := lower(TG_OP COLLATE "C");
+        treatments := '{}';
+        IF TG_LEVEL = 'ROW' THEN
+            BEGIN
+                IF TG_NARGS > 0 THEN
+                    argument := TG_ARGV[0];
+                    treatments := parley.treatments(TG_RELID, argument);
+                END IF;
+                IF pg_partition_root(TG_RELID) IS NOT NULL THEN
+                    treatments := parley.partition_treatments(TG_RELID, TG_NAME, treatments);
+                    IF treatments IS NULL THEN
+                        RETURN NULL;
+                    END IF;
+                END IF;
+                plain := true;
+                IF argument ? 'casts' THEN
+                    plain := (SELECT bool_and(xmax = 0 AND (atttypid < 16384 OR NOT parley.has_cast(atttypid)))
+                        FROM pg_attribute WHERE attrelid = TG_RELID AND attnum > 0);
+                END IF;
+                IF plain THEN
+                    BEGIN
+                        before := row_to_json(OLD);
+                        after := row_to_json(NEW);
+                    EXCEPTION WHEN OTHERS THEN
+                        plain := false;
+                    END;
+                END IF;
+                IF plain IS NOT TRUE THEN
+                    EXECUTE format('SELECT CASE WHEN $3 <> ''insert'' THEN %s END, CASE WHEN $3 <> ''delete'' THEN %s END',
+                        parley.image_sql(TG_RELID, '$1'), parley.image_sql(TG_RELID, '$2')) INTO before, after USING OLD, NEW, op;
+                END IF;
+                IF treatments <> '{}' THEN
+                    before := parley.conceal(before, treatments);
+                    after := parley.conceal(after, treatments);
+                END IF;
+            EXCEPTION WHEN OTHERS THEN
+                -- The error's text can quote a value, so only its code is kept.
+                before := NULL;
+                after := json_build_object('from', statement_timestamp(), 'to', clock_timestamp(),
+                    'cause', format('the image of a row could not be made for its %s (SQLSTATE %s)', op, SQLSTATE));
+                op := 'gap';
+            END;
+        END IF;
+        -- A new partition has no trigger for truncates until the next look, so its parent records them.
+        IF TG_LEVEL = 'STATEMENT' THEN
+            IF (SELECT relkind = 'p' FROM pg_class WHERE oid = TG_RELID) THEN
+                INSERT INTO parley.outbox (op, schema_name, table_name, relation, actor, reason, role_name, application, client)
+                SELECT op, nspname, relname, c.oid, current_setting('parley.actor', true), current_setting('parley.reason', true),
+                    current_setting('role'), current_setting('application_name'), inet_client_addr()
+                FROM pg_inherits JOIN pg_class c ON c.oid = inhrelid JOIN pg_namespace n ON n.oid = relnamespace
+                WHERE inhparent = TG_RELID AND relkind = 'r'
+                    AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = TG_NAME);
+                RETURN NULL;
+            END IF;
+        END IF;
+    END;
     INSERT INTO parley.outbox (op, schema_name, table_name, before, after, relation, actor, reason, role_name, application, client)
-    VALUES (op, TG_TABLE_SCHEMA, TG_TABLE_NAME, before, after, TG_RELID, current_setting('parley.actor', true),
-        current_setting('parley.reason', true), current_setting('role'), current_setting('application_name'), inet_client_addr());
-    RETURN NULL;
+    VALUES (coalesce(op, lower(TG_OP COLLATE "C")), TG_TABLE_SCHEMA, TG_TABLE_NAME, before, after, TG_RELID,
+        current_setting('parley.actor', true), current_setting('parley.reason', true), current_setting('role'),
+        current_setting('application_name'), inet_client_addr());
+    -- The result is ignored, and a variable is cheaper than NULL.
+    RETURN NEW;
 END $$;
 
 CREATE OR REPLACE FUNCTION parley.key_of(target oid) RETURNS jsonb LANGUAGE sql STABLE AS $$
