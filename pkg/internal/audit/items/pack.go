@@ -2,10 +2,11 @@ package items
 
 import (
 	"bytes"
-	"compress/zlib"
 	"fmt"
 	"io"
 	"sync"
+
+	"github.com/klauspost/compress/zlib"
 
 	"github.com/parleymq/parley/pkg/internal/rules/codec"
 )

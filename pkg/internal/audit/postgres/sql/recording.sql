@@ -167,7 +167,7 @@ BEGIN
     LOCK TABLE parley.capture IN EXCLUSIVE MODE;
     PERFORM set_config('parley.capturing', 'on', true);
     WITH moved AS (
-        DELETE FROM parley.outbox WHERE id = ANY (ARRAY(SELECT id FROM parley.outbox ORDER BY id LIMIT most)) RETURNING *
+        DELETE FROM parley.outbox WHERE ctid = ANY (ARRAY(SELECT ctid FROM parley.outbox ORDER BY id LIMIT most)) RETURNING *
     ), ends AS MATERIALIZED (
         SELECT lanes.lane, parley.last_position(lanes.lane) AS last, clock_timestamp() AS at FROM (SELECT DISTINCT lane FROM moved) lanes
     ), relations AS MATERIALIZED (
