@@ -1,26 +1,19 @@
 package audit
 
 import (
-	"cmp"
 	"context"
-	"maps"
-	"math/bits"
-	"slices"
 
 	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
-// chunkBytes leaves an item room for base64, should the changes not compress at all.
-const chunkBytes = 240 << 10
-
 // sourceFiling is what one commit adds to one source.
 type sourceFiling struct {
 	tables  items.Tables
 	head    items.Item[source]
 	ledgers map[Stream]*ledger
-	series  map[string]*seriesFiling
+	rows    []newRow
 	uploads map[string]*items.Item[upload]
 	pieces  map[items.Key][]byte
 	link    linkBuilder
@@ -36,7 +29,7 @@ func openSource(ctx context.Context, tables items.Tables, key items.Key, owner s
 		head.Value = owner
 	}
 	return &sourceFiling{
-		tables: tables, head: head, ledgers: map[Stream]*ledger{}, series: map[string]*seriesFiling{},
+		tables: tables, head: head, ledgers: map[Stream]*ledger{},
 		uploads: map[string]*items.Item[upload]{}, pieces: map[items.Key][]byte{},
 	}, err
 }
@@ -48,37 +41,29 @@ func (s *sourceFiling) ledgerOf(ctx context.Context, stream Stream) (_ *ledger, 
 	return s.ledgers[stream], err
 }
 
-// append gives a row the next ordinal, and adds it to its table's series and to the chain.
-func (s *sourceFiling) append(ctx context.Context, e entry, pieces proof.Hash) error {
-	table := s.series[e.Table]
-	if table == nil {
-		item, err := seriesItems.Get(ctx, s.tables, items.Key{Part: tablesPart + s.head.ID, ID: idOf(s.head.ID, e.Table)})
-		if err != nil {
-			return err
-		}
-		item.Value.Table = e.Table
-		table = &seriesFiling{item: item, changed: item.Revision == 0}
-		s.series[e.Table] = table
-	}
+// append gives a row the next ordinal, and adds it to the commit and to the chain.
+func (s *sourceFiling) append(e entry, pieces proof.Hash) {
 	head := &s.head.Value
 	head.Changes++
 	head.HighWater, head.LastChange = max(head.HighWater, min(e.Time, head.LastHeard)), e.Time
 	e.Ordinal = head.Changes
-	table.add(e, head.HighWater, head.LastHeard)
+	s.rows = append(s.rows, newRow{e, head.HighWater, head.LastHeard})
 	s.link.add(&e, s.hasher.hash(&e, pieces), e.Incomplete)
-	return nil
 }
 
-func (s *sourceFiling) writes() []parley.Op {
+func (s *sourceFiling) writes(ctx context.Context) ([]parley.Op, error) {
+	filings, err := s.fileRows(ctx)
+	if err != nil {
+		return nil, err
+	}
 	var ops []parley.Op
 	index := commitIndex{After: s.head.Value.Changes - int64(s.link.rows())}
-	for _, name := range slices.Sorted(maps.Keys(s.series)) {
-		table := s.series[name]
+	for _, table := range filings {
 		ops = append(ops, table.writes()...)
 		s.link.noteChunk(table.firstID)
 		index.Chunks = append(index.Chunks, table.indexes...)
 	}
-	if len(index.Chunks) > 0 && s.head.Key != journalKey {
+	if len(index.Chunks) > 0 && index.size() <= chunkBytes && s.head.Key != journalKey {
 		ops = append(ops, indexItems.Set(items.Key{Part: indexPart + s.head.ID, ID: Sortable(s.head.Value.Changes)}, items.Pack(index)))
 	}
 	if s.link.rows() > 0 {
@@ -94,54 +79,5 @@ func (s *sourceFiling) writes() []parley.Op {
 	for key, piece := range s.pieces {
 		ops = append(ops, pieceItems.Set(key, items.Pack(piece)))
 	}
-	return ops
-}
-
-// seriesFiling cuts the rows that one commit adds to a series into chunks.
-type seriesFiling struct {
-	item    items.Item[series]
-	changed bool
-	closed  []parley.Op
-	indexes []chunkIndex
-	firstID string
-	// The chunk that is being filled, and the source's high-water time at its last change.
-	open      chunk
-	entries   []entry
-	bytes     int
-	highWater int64
-}
-
-func (s *seriesFiling) add(e entry, highWater, received int64) {
-	size := e.size() + len(e.Stream)
-	if s.bytes+size > chunkBytes {
-		s.closeChunk()
-	}
-	if len(s.entries) == 0 {
-		s.open = chunk{First: e.Ordinal, Earliest: e.Time}
-	}
-	s.open.Earliest, s.open.Latest, s.open.Received = min(s.open.Earliest, e.Time), max(s.open.Latest, e.Time), received
-	s.entries, s.bytes, s.highWater = append(s.entries, e), s.bytes+size, highWater
-}
-
-func (s *seriesFiling) closeChunk() {
-	s.widen(&s.item.Value.Behind, s.highWater-s.open.Earliest)
-	s.widen(&s.item.Value.Ahead, s.open.Latest-s.highWater)
-	id := Sortable(s.highWater) + "-" + Sortable(s.open.First)
-	s.indexes = append(s.indexes, indexChunk(id, s.entries))
-	s.open.Entries, s.entries, s.bytes = items.Pack(s.entries), s.entries[:0], 0
-	s.closed, s.firstID = append(s.closed, chunkItems.Add(items.Key{Part: changesPart + s.item.ID, ID: id}, s.open)), cmp.Or(s.firstID, id)
-}
-
-// widen rounds up to a power of two, so that the series' item is seldom rewritten.
-func (s *seriesFiling) widen(margin *int64, needed int64) {
-	if needed > *margin {
-		*margin, s.changed = 1<<max(20, bits.Len64(uint64(needed))), true
-	}
-}
-
-func (s *seriesFiling) writes() []parley.Op {
-	if s.closeChunk(); s.changed {
-		return append(s.closed, seriesItems.Put(&s.item))
-	}
-	return s.closed
+	return ops, nil
 }

@@ -46,26 +46,6 @@ type GapDetail struct {
 	Cause string    `json:"cause"`
 }
 
-// TableName is a table within a database.
-type TableName struct {
-	Schema string `json:"schema"`
-	Table  string `json:"table"`
-}
-
-// Ancestry is part of the image after of a ddl row: all that the table is now a partition of, or inherits from, at any depth.
-// Parents is nil in a ddl row about something else.
-type Ancestry struct {
-	Parents []TableName `json:"parents"`
-}
-
-// AncestryOf reads the image after of a ddl row.
-func AncestryOf(after []byte) (ancestry Ancestry) {
-	if json.Unmarshal(after, &ancestry) != nil {
-		return Ancestry{}
-	}
-	return ancestry
-}
-
 type details struct {
 	Key     json.RawMessage `json:"key,omitempty"`
 	Actor   string          `json:"actor,omitempty"`

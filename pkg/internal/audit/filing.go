@@ -27,12 +27,15 @@ type filing struct {
 	rows    int
 	sources map[string]*sourceFiling
 	ops     []parley.Op
+	// named has the tables of each source, whose names take nameBytes.
+	named     map[string]map[string]bool
+	nameBytes int
 	// hasPieces is set once the commit holds a piece, which nothing can read before it lands.
 	hasPieces bool
 }
 
 func newFiling(tables items.Tables, now time.Time) *filing {
-	return &filing{tables: tables, now: now, sources: map[string]*sourceFiling{}}
+	return &filing{tables: tables, now: now, sources: map[string]*sourceFiling{}, named: map[string]map[string]bool{}}
 }
 
 // file stores a message, or returns false if that must wait for the next commit.
@@ -77,6 +80,7 @@ func (f *filing) makeRoom(sourceID string, p shipment, rejected bool) bool {
 	f.load.take(slot{source: sourceID, stream: p.Stream.Name, page: -2}, 1)
 	for _, change := range p.Changes {
 		f.load.add(sourceID, p.Stream, change)
+		f.countTable(sourceID, change.Table)
 	}
 	if p.Piece != nil || rejected {
 		f.load.bytes, f.load.slots = f.load.bytes+pieceBytes, f.load.slots+1
@@ -85,7 +89,21 @@ func (f *filing) makeRoom(sourceID string, p shipment, rejected bool) bool {
 	f.rows, f.hasPieces = f.rows+len(p.Changes), f.hasPieces || p.Piece != nil
 	// A chunk is closed early only when it holds more than this, and a piece is larger still.
 	const leastFullChunk = chunkBytes - InlineBytes - 8*nameBytes
-	return !needsPieces && f.rows <= rowsPerLink && f.load.bytes <= commitBytes && f.load.slots+f.load.bytes/leastFullChunk <= commitItems
+	return !needsPieces && f.rows <= rowsPerLink && f.load.bytes <= commitBytes && f.nameBytes <= sharedNameBytes &&
+		f.load.slots+f.load.bytes/leastFullChunk <= commitItems
+}
+
+// countTable takes back the two items that load counts for a table, once the source has so many that they share a series.
+func (f *filing) countTable(sourceID, table string) {
+	if f.named[sourceID] == nil {
+		f.named[sourceID] = map[string]bool{}
+	}
+	if named := f.named[sourceID]; !named[table] {
+		named[table], f.nameBytes = true, f.nameBytes+listedBytes(table)
+		if len(named) > seriesPerCommit {
+			f.load.slots -= 2
+		}
+	}
 }
 
 func (f *filing) reject(head *source, message parley.Received, cause error) {
@@ -100,15 +118,18 @@ func (s *source) noteRejection(cause error) {
 	s.Problem = refuse.Cut(cause.Error(), 300)
 }
 
-func (f *filing) writes() []parley.Op {
+func (f *filing) writes(ctx context.Context) ([]parley.Op, error) {
 	ops := f.ops
 	for _, s := range f.sources {
-		ops = append(ops, s.writes()...)
-		if s.asked {
+		written, err := s.writes(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if ops = append(ops, written...); s.asked {
 			ops = append(ops, scheduleReceipt(s.head, f.now)...)
 		}
 	}
-	return ops
+	return ops, nil
 }
 
 // prepare returns the writes of a commit that must come before the shipment's, if it needs one.
@@ -174,5 +195,6 @@ func (s *sourceFiling) fileChange(ctx context.Context, stream Stream, change Cha
 		// In a counted stream its position shows as missing instead.
 		s.head.Value.noteRejection(errors.New("a large change arrived without all its pieces, and is stored without its images"))
 	}
-	return s.append(ctx, e, pieces)
+	s.append(e, pieces)
+	return nil
 }

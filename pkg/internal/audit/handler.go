@@ -71,7 +71,8 @@ func store(ctx context.Context, instance Host, batch parley.Batch) (parley.Commi
 			break
 		}
 	}
-	return parley.CommitRequest{Consumed: &consumed, Ops: append(filed.writes(), ops...)}, nil
+	writes, err := filed.writes(ctx)
+	return parley.CommitRequest{Consumed: &consumed, Ops: append(writes, ops...)}, err
 }
 
 // dialogOps returns the ops that end or rotate the master's side of a dialog, if the message calls for any.

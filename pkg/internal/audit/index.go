@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,28 +28,47 @@ type commitIndex struct {
 	last   int64
 }
 
-// chunkIndex has the values of some columns, in both images of all of a chunk's rows. Without columns it says nothing.
+// chunkIndex has the values of some columns, in both images of all of one table's rows in a chunk. Without columns it says nothing.
 type chunkIndex struct {
 	_         struct{} `cbor:",toarray"`
 	Table, ID string
 	Columns   []string
 	Values    image.Filter
+	// Shared is that of the chunk's series.
+	Shared int
+}
+
+// size is an upper bound on the encoded index.
+func (x *commitIndex) size() (size int) {
+	const tags = 20
+	for _, c := range x.Chunks {
+		size += tags + len(c.Table) + len(c.ID) + listedBytes(c.Columns...) + len(c.Values)
+	}
+	return size
 }
 
 // isSearchable is false for a row that a search selects whatever its inline images say.
 func isSearchable(e *entry) bool { return e.Large == nil && !e.Op.Empties() }
 
-func indexChunk(id string, entries []entry) chunkIndex {
-	index := chunkIndex{Table: entries[0].Table, ID: id, Columns: likelyKey(entries[0].Change)}
-	hashes := make([]uint64, 0, len(entries))
+func indexChunk(id string, shared int, entries []entry) []chunkIndex {
+	byTable := map[string][]*entry{}
 	for i := range entries {
-		if !isSearchable(&entries[i]) {
-			return chunkIndex{Table: index.Table, ID: id}
-		}
-		hashes = index.appendHashes(hashes, &entries[i])
+		byTable[entries[i].Table] = append(byTable[entries[i].Table], &entries[i])
 	}
-	index.Values = image.NewFilter(hashes)
-	return index
+	var indexes []chunkIndex
+	for _, table := range slices.Sorted(maps.Keys(byTable)) {
+		index, rows := chunkIndex{Table: table, ID: id, Shared: shared}, byTable[table]
+		if !slices.ContainsFunc(rows, func(e *entry) bool { return !isSearchable(e) }) {
+			index.Columns = likelyKey(rows[0].Change)
+			hashes := make([]uint64, 0, 2*len(rows))
+			for _, e := range rows {
+				hashes = index.appendHashes(hashes, e)
+			}
+			index.Values = image.NewFilter(hashes)
+		}
+		indexes = append(indexes, index)
+	}
+	return indexes
 }
 
 // likelyKey is the change's key or, if it names none, its first column and one called id.
@@ -95,8 +115,11 @@ func (c *chunkIndex) mayMeet(conditions []image.Condition) bool {
 // leadsTo reports whether every search that selects the row would read its chunk.
 func (x *commitIndex) leadsTo(row scanned) bool {
 	return slices.ContainsFunc(x.Chunks, func(c chunkIndex) bool {
-		return c.ID == row.chunk.ID && c.Table == row.Table && (len(c.Columns) == 0 || isSearchable(row.entry) &&
-			!slices.ContainsFunc(c.appendHashes(nil, row.entry), func(hash uint64) bool { return !c.Values.MayHave(hash) }))
+		if c.Table != row.Table || c.ID != row.chunk.ID || c.Shared != row.series.Value.Shared {
+			return false
+		}
+		return len(c.Columns) == 0 || isSearchable(row.entry) &&
+			!slices.ContainsFunc(c.appendHashes(nil, row.entry), func(hash uint64) bool { return !c.Values.MayHave(hash) })
 	})
 }
 

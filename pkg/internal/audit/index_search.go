@@ -17,23 +17,24 @@ const chunksPerRead = 200
 type indexSearch struct {
 	*Selection
 	yield func(scanned, error) bool
-	// The ordinals up to done have been read. Those from there up to gathered are in the ranges of ids in wanted, by table.
+	// The ordinals up to done have been read. Those from there up to gathered are in the ranges of ids in wanted, by series.
 	done, gathered int64
-	wanted         map[string]parley.Filter
+	wanted         map[seriesName]parley.Filter
 	chunks         int
-	byTable        map[string]items.Item[series]
+	byName         map[seriesName]items.Item[series]
 	refilled       []Span
 }
 
 func (s *Selection) searchSpan(ctx context.Context, after, last int64, yield func(scanned, error) bool) {
 	x := &indexSearch{
-		Selection: s, yield: yield, done: after, gathered: after, wanted: map[string]parley.Filter{}, byTable: map[string]items.Item[series]{},
+		Selection: s, yield: yield, done: after, gathered: after,
+		wanted: map[seriesName]parley.Filter{}, byName: map[seriesName]items.Item[series]{},
 	}
 	for _, table := range s.chosen {
 		if span := table.Value.Refilled; span != nil {
 			x.refilled = append(x.refilled, *span)
-		} else if table.ID == idOf(s.head.ID, table.Value.Table) {
-			x.byTable[table.Value.Table] = table
+		} else if table.ID == table.Value.name().id(s.head.ID) {
+			x.byName[table.Value.name()] = table
 		}
 	}
 	for index, err := range indexesAfter(ctx, s.tables, s.head.ID, after, parley.Filter{To: Sortable(last + rowsPerLink + 1)}) {
@@ -70,33 +71,47 @@ func (x *indexSearch) take(ctx context.Context, index *commitIndex) bool {
 		}
 		x.done, x.gathered = index.After, index.After
 	}
-	var wanted []chunkIndex
-	skips := false
-	for _, c := range index.Chunks {
-		if _, chosen := x.byTable[c.Table]; chosen && c.mayMeet(x.scope.Where) {
-			wanted = append(wanted, c)
-		} else if chosen {
-			skips = true
-		}
-	}
+	wanted, skips := x.choose(index)
 	if skips && !x.flush(ctx) {
 		return false
 	}
 	for _, c := range wanted {
-		ids := x.wanted[c.Table]
-		x.wanted[c.Table] = parley.Filter{From: min(cmp.Or(ids.From, c.ID), c.ID), To: max(ids.To, c.ID+"+")}
+		ids := x.wanted[c.series]
+		x.wanted[c.series] = parley.Filter{From: min(cmp.Or(ids.From, c.id), c.id), To: max(ids.To, c.id+"+")}
 	}
 	x.gathered, x.chunks = index.last, x.chunks+len(wanted)
 	return !skips && x.chunks < chunksPerRead || x.flush(ctx)
 }
 
+type chunkName struct {
+	series seriesName
+	id     string
+}
+
+// choose returns the index's chunks that must be read, and whether the chosen series have others.
+func (x *indexSearch) choose(index *commitIndex) (wanted []chunkName, skips bool) {
+	var passed []chunkName
+	for _, c := range index.Chunks {
+		name := chunkName{nameSeries(c.Table, c.Shared), c.ID}
+		if _, chosen := x.byName[name.series]; !chosen || slices.Contains(wanted, name) {
+			continue
+		}
+		if x.scope.wants(c.Table) && c.mayMeet(x.scope.Where) {
+			wanted = append(wanted, name)
+		} else if !slices.Contains(passed, name) {
+			passed = append(passed, name)
+		}
+	}
+	return wanted, slices.ContainsFunc(passed, func(name chunkName) bool { return !slices.Contains(wanted, name) })
+}
+
 func (x *indexSearch) flush(ctx context.Context) bool {
 	part := &scan{after: x.done, last: x.gathered, bounds: func(table items.Item[series]) parley.Filter {
-		bounds, ids := x.boundsOf(table), x.wanted[table.Value.Table]
+		bounds, ids := x.boundsOf(table), x.wanted[table.Value.name()]
 		return parley.Filter{From: max(bounds.From, ids.From), To: min(bounds.To, ids.To)}
 	}}
 	for name := range x.wanted {
-		part.series = append(part.series, x.byTable[name])
+		part.series = append(part.series, x.byName[name])
 	}
 	more := len(part.series) == 0 || x.run(ctx, part, x.yield)
 	clear(x.wanted)

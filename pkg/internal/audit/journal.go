@@ -90,10 +90,8 @@ func journal(ctx context.Context, tables items.Tables, record Record) ([]parley.
 	change := Change{
 		Position: s.head.Value.Changes + 1, Table: journalKey.ID, Op: Insert, Time: record.Time.UnixMicro(), After: items.Encode(record),
 	}
-	if err := s.append(ctx, entry{Change: change, Stream: journalKey.ID}, proof.Hash{}); err != nil {
-		return nil, err
-	}
-	return s.writes(), nil
+	s.append(entry{Change: change, Stream: journalKey.ID}, proof.Hash{})
+	return s.writes(ctx)
 }
 
 // Journal yields the master's records, oldest first.

@@ -28,7 +28,7 @@ const (
 const (
 	settingsItems items.Table[Settings]  = masterTable // settingsKey
 	sourceItems   items.Table[source]    = masterTable // sourcesPart, by sender and source
-	seriesItems   items.Table[series]    = masterTable // tablesPart + source, by table
+	seriesItems   items.Table[series]    = masterTable // tablesPart + source, by seriesName
 	streamItems   items.Table[coverage]  = masterTable // streamsPart + source, by stream
 	chunkItems    items.Table[chunk]     = masterTable // changesPart + series, by high-water time and ordinal
 	ledgerItems   items.Table[[]byte]    = masterTable // ledgerPart + stream, by page and the head's revision
@@ -36,6 +36,7 @@ const (
 	uploadItems   items.Table[upload]    = masterTable // uploadsPart + source, by the part of its pieces
 	linkItems     items.Table[link]      = masterTable // linksPart + source, by the head's revision
 	indexItems    items.Table[[]byte]    = masterTable // indexPart + source, by a commit's last ordinal
+	ancestryItems items.Table[[]byte]    = masterTable // ancestryPart + source, by the id of a deleted chunk
 	controlItems  items.Table[control]   = masterTable // controlsPart, by source
 	rejectedItems items.Table[rejection] = masterTable // rejectedPart, by time and message
 )
@@ -48,6 +49,7 @@ const (
 	changesPart  = "changes#"
 	linksPart    = "links#"
 	indexPart    = "index#"
+	ancestryPart = "ancestry#"
 	uploadsPart  = "uploads#"
 	controlsPart = "controls"
 	ledgerPart   = "ledger#"
@@ -75,6 +77,8 @@ type source struct {
 	LastHeard  int64  `json:"last_heard"`
 	Rejected   int64  `json:"rejected,omitempty"`
 	Problem    string `json:"problem,omitempty"`
+	// Shared is the number of the shared series that was written last.
+	Shared int `json:"shared,omitempty"`
 
 	// Chain is the end of the proof. The rows up to AdoptTo were stored without one, and adoption goes on at the chunk AdoptFrom.
 	Chain     chainPlace `json:"chain,omitzero"`
@@ -100,12 +104,16 @@ func (s source) chained() bool {
 	return s.Chain.Count >= s.AdoptTo
 }
 
-// series is one table of a source. Its chunks are keyed by the source's high-water time, which keeps them in
-// shipped order. No change lies more than Behind before that key or Ahead after it, so a span of time is a range of keys.
+// series is one table of a source, or is shared by those that a commit had too many of. A table can have rows in both kinds.
+// Its chunks are keyed by the source's high-water time, which keeps them in shipped order.
+// No change lies more than Behind before that key or Ahead after it, so a span of time is a range of keys.
 type series struct {
 	Table  string `json:"table"`
 	Behind int64  `json:"behind"`
 	Ahead  int64  `json:"ahead"`
+	// Shared numbers the shared series from 1. Such a one has Tables in place of Table.
+	Shared int      `json:"shared,omitempty"`
+	Tables []string `json:"tables,omitempty"`
 	// Refilled marks a further series of the table, which holds the rows that one commit has put back, and has their ordinals.
 	Refilled *Span `json:"refilled,omitempty"`
 }

@@ -353,7 +353,18 @@ type proofFixture struct {
 // A digest must hold for ever, so no later build may hash or sign in another way. The fixture is never rewritten.
 func TestAnEarlierBuildsProofStillHolds(t *testing.T) {
 	t.Parallel()
+	// The second has a shared series and indexes.
+	checkProofFixture(t, "testdata/proof-2.json", 12)
+	if *writeProof == "" {
+		checkProofFixture(t, "testdata/proof-1.json", 3)
+	}
+}
+
+func checkProofFixture(t *testing.T, path string, tables int) {
 	site, changes := audittest.New(t), mixedChanges()
+	for i := range changes {
+		changes[i].Table = fmt.Sprint("t", i%tables)
+	}
 	changes[19].After, changes[2].Key, changes[2].Actor = []byte(strings.Repeat("7", 250_000)), []byte(`{"id":1}`), "clerk"
 	var fixture proofFixture
 	if *writeProof != "" {
@@ -365,7 +376,7 @@ func TestAnEarlierBuildsProofStillHolds(t *testing.T) {
 		Check(t, errors.Join(json.NewEncoder(file).Encode(fixture), file.Close()))
 		return
 	}
-	Check(t, json.Unmarshal(Must(os.ReadFile("testdata/proof-1.json"))(t), &fixture))
+	Check(t, json.Unmarshal(Must(os.ReadFile(path))(t), &fixture))
 	// A new master has a journal of its own, which would be an insertion beside the fixture's.
 	for _, text := range List(t, site.Master.Items, parley.Filter{Table: "parley_audit"}) {
 		var item rawItem
@@ -381,4 +392,5 @@ func TestAnEarlierBuildsProofStillHolds(t *testing.T) {
 	rows := site.Rows(reading.Query{})
 	expectPositions(t, rows, 1, 30, 32, 60)
 	Equal(t, []any{rows[2].Actor, len(rows[19].After), site.Lag()[0].GapCount}, []any{"clerk", 250_000, int64(1)})
+	expectPositions(t, site.Rows(queryOf(t, reading.Search{Where: []string{"n=7"}})), 7, 7)
 }

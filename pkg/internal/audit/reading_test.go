@@ -70,13 +70,16 @@ func TestATableIsNamedBareOrQualified(t *testing.T) {
 type meter struct {
 	items.Tables
 	items, reads, failAt int
+	wholePages           bool
 }
 
 func (m *meter) Items(ctx context.Context, filter parley.Filter) (parley.Page[json.RawMessage], error) {
 	if m.reads++; m.reads == m.failAt {
 		return parley.Page[json.RawMessage]{}, parley.ErrUnavailable
 	}
-	filter.Limit = 2
+	if !m.wholePages {
+		filter.Limit = 2
+	}
 	page, err := m.Tables.Items(ctx, filter)
 	m.items += len(page.Items)
 	return page, err

@@ -55,7 +55,7 @@ func (s *sweep) sweepSeries(ctx context.Context, cut int64) (clean bool, err err
 		if len(s.ops) >= commitItems {
 			return false, nil
 		}
-		s.ops = append(s.ops, chunkItems.Remove(item.Key))
+		s.ops = append(append(s.ops, keepAncestry(s.Source, item.ID, entries)...), chunkItems.Remove(item.Key))
 	}
 	return true, nil
 }

@@ -3,6 +3,7 @@ package audit
 import (
 	"container/heap"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -12,8 +13,13 @@ import (
 	"github.com/parleymq/parley/pkg/parley"
 )
 
-// bufferedBytes bounds the chunks that a scan holds for later, however many tables a source has.
-const bufferedBytes = 32 << 20
+const (
+	// bufferedBytes bounds the chunks that a scan holds for later, however many tables a source has.
+	bufferedBytes = 32 << 20
+	// pagesBytes is what the series' pages aim at together.
+	pagesBytes    = 4 << 20
+	chunksPerPage = 200
+)
 
 // scan reads the stored rows of some series of one source, merged by ordinal. Queries and verification share it,
 // so that what is verified is what is shown.
@@ -98,8 +104,8 @@ func (s *scan) start(ctx context.Context) error {
 		if c.filter.To != "" && c.filter.From >= c.filter.To {
 			continue
 		}
-		// Each series holds a page in memory, so many series get small ones.
-		c.filter.Limit = max(1, 200/len(s.series))
+		// Each series holds a page in memory, so many series start with small ones.
+		c.filter.Limit = max(1, chunksPerPage/len(s.series))
 		if err := s.fetch(ctx, c); err != nil {
 			return err
 		}
@@ -135,6 +141,7 @@ func (s *scan) fetch(ctx context.Context, c *cursor) error {
 			return err
 		}
 		c.filter.Page, c.more = page.NextPage, page.NextPage != ""
+		c.filter.Limit = s.nextLimit(page.Items)
 		for _, text := range page.Items {
 			var item items.Item[chunk]
 			if err := chunkItems.Decode(text, &item); err != nil {
@@ -159,6 +166,17 @@ func (s *scan) fetch(ctx context.Context, c *cursor) error {
 	return nil
 }
 
+// nextLimit lets a series of small chunks have longer pages, so that it takes few reads.
+func (s *scan) nextLimit(page []json.RawMessage) int {
+	size := 1
+	for _, text := range page {
+		size += len(text)
+	}
+	const growth = 8
+	fitting := min(growth*len(page), len(page)*(pagesBytes/len(s.series))/size)
+	return max(1, chunksPerPage/len(s.series), min(fitting, chunksPerPage))
+}
+
 func (s *scan) unpackNext(ctx context.Context, c *cursor) error {
 	c.current, c.waiting[0] = c.waiting[0], items.Item[chunk]{}
 	c.waiting = c.waiting[1:]
@@ -171,7 +189,7 @@ func (s *scan) unpackNext(ctx context.Context, c *cursor) error {
 		}
 		packed = again.Value.Entries
 	}
-	if err := items.Unpack(fmt.Sprintf("chunk %s of table %q", c.current.ID, c.series.Value.Table), packed, &c.entries); err != nil {
+	if err := items.Unpack(fmt.Sprintf("chunk %s of %s", c.current.ID, c.series.Value.name()), packed, &c.entries); err != nil {
 		c.entries = nil
 		return s.damaged(err)
 	}

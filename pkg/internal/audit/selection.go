@@ -31,6 +31,10 @@ type Scope struct {
 	Progress *Progress
 }
 
+func (s Scope) wants(table string) bool {
+	return s.Table(table) || slices.Contains(s.Ops, noteOps[table])
+}
+
 // Selection reads the parts of a source that can hold the rows of a scope.
 type Selection struct {
 	*OpenSource
@@ -45,7 +49,7 @@ type Selection struct {
 // Select reads nothing yet. Its work so far is that of opening the source.
 func (s *OpenSource) Select(scope Scope) *Selection {
 	chosen := slices.DeleteFunc(slices.Clone(s.series), func(table items.Item[series]) bool {
-		return !scope.Table(table.Value.Table) && !slices.Contains(scope.Ops, noteOps[table.Value.Table])
+		return !slices.ContainsFunc(table.Value.tables(), scope.wants)
 	})
 	return &Selection{OpenSource: s, Work: 3 * itemWork, scope: scope, chosen: chosen}
 }

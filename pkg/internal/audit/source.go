@@ -76,30 +76,9 @@ func (s StoredSource) Open(ctx context.Context) (*OpenSource, error) {
 func (s *OpenSource) TableNames() []string {
 	var names []string
 	for _, table := range s.series {
-		if name := table.Value.Table; noteOps[name] == "" {
-			names = append(names, name)
-		}
+		names = append(names, table.Value.tables()...)
 	}
-	return names
-}
-
-// VisitDDL reads the ddl rows, oldest first.
-func (s *OpenSource) VisitDDL(ctx context.Context, visit func(Change)) error {
-	notes := &scan{tables: s.tables, last: s.Changes, damaged: func(err error) error { return err }}
-	for _, table := range s.series {
-		if table.Value.Table == ddlTable {
-			notes.series = append(notes.series, table)
-		}
-	}
-	for row, err := range notes.rows(ctx) {
-		if err != nil {
-			return err
-		}
-		if c := unpackDetails(row.Change); c.Op == DDL {
-			visit(c)
-		}
-	}
-	return nil
+	return slices.DeleteFunc(names, func(name string) bool { return noteOps[name] != "" })
 }
 
 // VisitGaps reads the gap rows, oldest first.

@@ -184,8 +184,8 @@ func (v *verifier) readRow(ctx context.Context) error {
 // isFindable reports whether a query by table or by time, and the listing of gaps, would come upon the row.
 func isFindable(head items.Item[source], row scanned) bool {
 	table, held := row.series.Value, row.chunk.Value
-	inSeries := row.series.ID == idOf(head.ID, table.Table) || table.Refilled != nil && head.Value.Refilled > 0
-	if row.Table != table.Table || !inSeries || row.Time < held.Earliest || row.Time > held.Latest {
+	inSeries := row.series.ID == table.name().id(head.ID) || table.Refilled != nil && head.Value.Refilled > 0
+	if !table.admits(row.Table) || !inSeries || row.Time < held.Earliest || row.Time > held.Latest {
 		return false
 	}
 	if row.Ordinal < held.First || table.Refilled != nil && !table.Refilled.holds(row.Ordinal) {

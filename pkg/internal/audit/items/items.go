@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/parleymq/parley/pkg/internal/rules/codec"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -79,15 +78,24 @@ func (t Table[T]) Scan(ctx context.Context, from Tables, filter parley.Filter) i
 // ErrDamaged marks an item that was read and cannot be decoded, as opposed to a read that failed.
 var ErrDamaged = errors.New("damaged")
 
+// formatOf is 1, unless the value has a method Format. With a later one, a build that would misread the value refuses it.
+func formatOf(value any) int {
+	if versioned, ok := value.(interface{ Format() int }); ok {
+		return versioned.Format()
+	}
+	return 1
+}
+
 // Decode refuses an item that is damaged or of a later format.
 func (t Table[T]) Decode(text []byte, item *Item[T]) error {
 	err := json.Unmarshal(text, item)
+	format := formatOf(item.Value)
 	switch {
-	case item.Format > codec.Format:
+	case item.Format > format:
 		return refuse.With(parley.ErrUnsupportedFormat,
 			"item %q of part %q of table %s has format version %d and this build reads version %d",
-			item.ID, item.Part, t, item.Format, codec.Format)
-	case err != nil || item.Format != codec.Format || item.Revision < 1:
+			item.ID, item.Part, t, item.Format, format)
+	case err != nil || item.Format != format || item.Revision < 1:
 		cause := cmp.Or(err, errors.New("it has no format or revision"))
 		return fmt.Errorf("item %q of part %q of table %s is %w: %w", item.ID, item.Part, t, ErrDamaged, cause)
 	}
@@ -97,7 +105,7 @@ func (t Table[T]) Decode(text []byte, item *Item[T]) error {
 // Put writes the item's next revision, provided that the stored one is still the one that was read.
 func (t Table[T]) Put(item *Item[T]) parley.Op {
 	condition := item.asRead()
-	item.Format = codec.Format
+	item.Format = formatOf(item.Value)
 	item.Revision++
 	return parley.Op{Put: &parley.PutOp{Table: string(t), Item: Encode(item), If: condition}}
 }

@@ -43,9 +43,11 @@ func findTable(ctx context.Context, source audit.StoredSource, asked string) (*a
 	}
 	descents, renames := map[descent]bool{}, []audit.Change{}
 	n.known = open.TableNames()
-	err = open.VisitDDL(ctx, func(c audit.Change) {
+	ddl, err := open.DDL(ctx)
+	for _, row := range ddl {
+		c := row.Change
 		if c.Table == audit.AllTables {
-			return
+			continue
 		}
 		if n.known = append(n.known, c.Table); bytes.HasPrefix(c.After, []byte(`{"change":"renamed"`)) {
 			renames = append(renames, c)
@@ -54,7 +56,7 @@ func findTable(ctx context.Context, source audit.StoredSource, asked string) (*a
 		for _, parent := range audit.AncestryOf(c.After).Parents {
 			descents[descent{c.Database, parent, child}], n.known = true, append(n.known, parent.Table)
 		}
-	})
+	}
 	n.settle()
 	for d := range descents {
 		if n.spells(d.database, d.parent.Schema, d.parent.Table) {
@@ -126,14 +128,12 @@ func (n *tableNames) cover(c audit.Change) bool {
 }
 
 // doubts go on from the source's name.
-func (n *tableNames) doubts(expired bool) []string {
+func (n *tableNames) doubts() []string {
 	switch {
 	case len(n.rivals) > 0:
 		return []string{fmt.Sprintf("has the tables %q, which differ only in letter case; give one of them exactly", n.rivals)}
 	case len(n.renames) > 0:
 		return []string{fmt.Sprintf("has changes of this table under another name too: %.1200s", n.renames[len(n.renames)-1])}
-	case expired && len(n.children) > 0:
-		return []string{fmt.Sprintf("has had rows deleted by retention, which may have named further partitions of %q", n.asked)}
 	}
 	return nil
 }

@@ -39,7 +39,7 @@ func warningsOf(ctx context.Context, query Query, source audit.StoredSource) ([]
 	if err != nil {
 		return nil, err
 	}
-	warnings, gaps := names.doubts(open.Expired > 0), 0
+	warnings, gaps := names.doubts(), 0
 	err = open.VisitGaps(ctx, func(change audit.Change, gap audit.CaptureGap) {
 		if names.cover(change) && !gap.To.Before(query.Since) && (query.Until.IsZero() || gap.From.Before(query.Until)) {
 			if gaps++; gaps <= shownWarnings {
