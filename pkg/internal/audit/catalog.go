@@ -14,8 +14,13 @@ import (
 	"github.com/parleymq/parley/pkg/parley"
 )
 
-// messagesPerTurn is not far above what one commit stores of a backlog, since the rest is read again.
-const messagesPerTurn = 8
+const (
+	// messagesPerTurn is a compromise. A message ends at 22 tables, so a source with many sends small ones, of which a commit
+	// should take many. Of full ones it takes three, and the rest is read again.
+	messagesPerTurn = 32
+	// firstMessagesPerTurn is what the first release set.
+	firstMessagesPerTurn = 8
+)
 
 func readCatalog(ctx context.Context, client *parley.Client) (catalog.Document, error) {
 	var current catalog.Document
@@ -80,13 +85,15 @@ func prepareChild(ctx context.Context, client *parley.Client, options ShipperOpt
 // so a failure is always worth another try and no group is parked.
 func sharedCatalog(current catalog.Document, queue, table string, readers int) catalog.Document {
 	handler := &catalog.Activation{Builtin: BuiltinName, MaxReaders: &readers, MaxMessages: messagesPerTurn}
+	read := orExisting(current.Queues, catalog.Queue{Name: queue, Poison: catalog.PoisonOff, Activation: handler})
+	if read.Activation != nil && read.Activation.MaxMessages == firstMessagesPerTurn {
+		read.Activation.MaxMessages = messagesPerTurn
+	}
 	return catalog.Document{
 		MessageTypes: []catalog.MessageType{{Name: messageType}},
 		Contracts:    []catalog.Contract{{Name: Contract, Messages: map[string]catalog.SentBy{messageType: catalog.Initiator}}},
-		Queues: []catalog.Queue{
-			orExisting(current.Queues, catalog.Queue{Name: queue, Poison: catalog.PoisonOff, Activation: handler}),
-		},
-		Tables: []catalog.Table{orExisting(current.Tables, catalog.Table{Name: table, Key: []string{"part", "id"}})},
+		Queues:       []catalog.Queue{read},
+		Tables:       []catalog.Table{orExisting(current.Tables, catalog.Table{Name: table, Key: []string{"part", "id"}})},
 	}
 }
 

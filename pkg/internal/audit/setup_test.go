@@ -75,6 +75,14 @@ func TestInitAgainKeepsSettingsAndWhatAnAdminChanged(t *testing.T) {
 	Equal(t, string(Must(site.Master.Client.Catalog(AsAdmin(t)))(t)), string(before))
 }
 
+func TestInitRaisesTheFirstReleasesMessagesPerTurn(t *testing.T) {
+	t.Parallel()
+	site := audittest.New(t)
+	Must(site.Master.Apply(`queues: [{name: parley_audit, activation: {builtin: audit, max_messages: 8}}]`, parley.ApplyOptions{}))(t)
+	Must(audit.InitMaster(AsAdmin(t), site.Master.Client, audit.MasterOptions{}))(t)
+	Equal(t, Must(site.Master.Catalog(AsAdmin(t)))(t).Document.Queues[0].Activation.MaxMessages, 32)
+}
+
 func TestAnInstanceThatIsNoMasterSaysSo(t *testing.T) {
 	t.Parallel()
 	site := audittest.New(t)

@@ -18,6 +18,7 @@ const shownStops = 5
 // StoredSource is a source as it stood on the master when it was listed.
 type StoredSource struct {
 	ID, Sender, Name string
+	Unverified       bool
 	// Changes is the ordinal of its last row, and Refilled counts those that were put back.
 	Changes, Refilled int64
 	// Newest is about the time of its newest row, in Unix microseconds.
@@ -34,7 +35,7 @@ func Sources(ctx context.Context, tables items.Tables, sender, name string) ([]S
 	for i, head := range heads {
 		s := head.Value
 		sources[i] = StoredSource{
-			ID: head.ID, Sender: s.Sender, Name: s.Name, Changes: s.Changes, Refilled: s.Refilled,
+			ID: head.ID, Sender: s.Sender, Name: s.Name, Unverified: s.Unverified, Changes: s.Changes, Refilled: s.Refilled,
 			Newest: max(s.HighWater, s.LastChange), tables: tables, head: head,
 		}
 	}

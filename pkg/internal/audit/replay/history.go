@@ -67,12 +67,16 @@ type historian struct {
 	room   int64
 	// trails are the changes of key that are yet to be followed.
 	trails []trail
+	// halves are the inserts and deletes that may yet turn out to be changes of key.
+	halves []audit.Row
 }
 
 // trail is an update by which a row took, or gave up, the values that it was found by.
 type trail struct {
 	update  audit.Row
 	forward bool
+	// split says that update is only the far half of one: the insert, or going backward the delete.
+	split bool
 }
 
 // ReadHistory finds each row that has ever met the conditions, and follows it to the keys that it had before and after.
@@ -85,10 +89,16 @@ func ReadHistory(ctx context.Context, tables items.Tables, options HistoryOption
 		Emptying: true, LargestRow: options.LargestRow,
 	}}
 	err := h.search(ctx)
-	for followed := 0; err == nil && len(h.trails) > 0 && followed < mostKeys; followed++ {
-		next := h.trails[0]
-		h.trails = h.trails[1:]
-		err = h.follow(ctx, next)
+	for followed := 0; err == nil && len(h.trails)+len(h.halves) > 0 && followed < mostKeys; followed++ {
+		if len(h.trails) > 0 {
+			next := h.trails[0]
+			h.trails = h.trails[1:]
+			err = h.follow(ctx, next)
+		} else {
+			next := h.halves[0]
+			h.halves = h.halves[1:]
+			err = h.join(ctx, next)
+		}
 	}
 	if err != nil {
 		return History{}, err
@@ -97,6 +107,7 @@ func ReadHistory(ctx context.Context, tables items.Tables, options HistoryOption
 	for _, at := range slices.SortedFunc(maps.Keys(h.found), comparePlaces) {
 		history.Events = append(history.Events, eventOf(h.found[at]))
 	}
+	reorder(history.Events)
 	history.Warnings, err = h.warnings(ctx, history.Events)
 	return history, err
 }
@@ -170,7 +181,9 @@ func fullName(row audit.Row) [3]string { return [3]string{row.Database, row.Sche
 func (h *historian) noteTrails(row audit.Row, where []image.Condition) {
 	before, after := image.Parse(row.Before), image.Parse(row.After)
 	if was, is := before.Meets(where), after.Meets(where); row.Op == audit.Update && len(before) > 0 && was != is {
-		h.trails = append(h.trails, trail{row, was})
+		h.trails = append(h.trails, trail{update: row, forward: was})
+	} else if logRecord(row) != nil {
+		h.halves = append(h.halves, row)
 	}
 }
 
@@ -182,10 +195,14 @@ func (h *historian) identify(t trail) []image.Condition {
 			columns = append(columns, c.Column)
 		}
 	}
+	far := image.Parse(t.update.Before)
 	if t.forward {
-		return image.Parse(t.update.After).Identify(columns)
+		far = image.Parse(t.update.After)
 	}
-	return image.Parse(t.update.Before).Identify(columns)
+	if t.split && slices.ContainsFunc(columns, func(name string) bool { return string(far.Get(name)) == "null" }) {
+		return nil // it is no key, and the image before lacks its value
+	}
+	return far.Identify(columns)
 }
 
 // follow keeps the row's changes on one side of a trail, until its life ends or its key changes again.
@@ -243,7 +260,9 @@ func (t trail) judge(last, row audit.Row, key []image.Condition) (belongs, ends 
 		return false, false
 	}
 	// Two rows can share the values if these are no key, or within a transaction that swaps keys. Then the images must join up.
-	if len(row.Key) == 0 || row.Transaction == t.update.Transaction {
+	// Debezium can put made-up values beside the key of a deleted row.
+	partial := t.split && (row.Op == audit.Delete || last.Op == audit.Delete)
+	if !partial && (len(row.Key) == 0 || row.Transaction == t.update.Transaction) {
 		differences, _ := image.Compare(image.Parse(known), image.Parse(near))
 		if len(differences) > 0 && len(row.Before)+len(last.Before) > 0 && (row.Op != audit.Update || len(row.Before) > 0) {
 			return false, false
@@ -263,8 +282,8 @@ func (h *historian) warnings(ctx context.Context, events []Event) ([]string, err
 	}
 	more, err := explain(ctx, h.tables, h.query)
 	warnings = append(append([]string{}, warnings...), more...)
-	if len(h.trails) > 0 {
-		warnings = append(warnings, fmt.Sprintf("only the first %d changes of key have been followed", mostKeys))
+	if len(h.trails)+len(h.halves) > 0 {
+		warnings = append(warnings, fmt.Sprintf("only the first %d possible changes of key have been followed", mostKeys))
 	}
 	if slices.ContainsFunc(events, func(e Event) bool { return isUnread(e.Row) }) {
 		warnings = append(warnings, "a change that is shown without its images is too large or incomplete, and may be another row's")

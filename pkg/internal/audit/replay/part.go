@@ -27,8 +27,11 @@ type part struct {
 	hasChanges, inSnapshot   bool
 	reshaped                 string
 	unmatched, unread, stale int
-	// disordered is set by a change that was stored after a later one, and resampled by a snapshot with no beginning.
-	disordered, resampled, lacksKey, namesKey bool
+	// resampled is set by a snapshot with no beginning, and halfSampled if retention may have deleted its first rows.
+	resampled, halfSampled, lacksKey, namesKey bool
+	// hasExpired says that retention has deleted rows of the source.
+	hasExpired bool
+	order
 }
 
 func (p *part) String() string {
@@ -36,11 +39,11 @@ func (p *part) String() string {
 }
 
 func (p *part) empty(at time.Time) {
-	*p = part{name: p.name, key: p.key, parents: p.parents, rows: newRowSet(), since: at, hasChanges: true}
+	*p = part{name: p.name, key: p.key, parents: p.parents, rows: newRowSet(), since: at, hasChanges: true, order: p.order}
 }
 
 func (p *part) apply(row audit.Row) {
-	switch {
+	switch p.reach(row); {
 	case row.Op == audit.DDL:
 		p.applyDDL(row)
 		return
@@ -49,7 +52,7 @@ func (p *part) apply(row audit.Row) {
 		p.inSnapshot = row.Op == audit.BeginSnapshot
 		return
 	case row.Op == audit.Snapshot && !p.hasChanges:
-		p.since, p.inSnapshot = row.Time, true
+		p.since, p.inSnapshot, p.halfSampled = row.Time, true, p.hasExpired
 	case row.Op == audit.Snapshot:
 		p.resampled = p.resampled || !p.inSnapshot
 	default:
@@ -64,10 +67,13 @@ func (p *part) apply(row audit.Row) {
 	}
 	if row.Op != audit.Delete {
 		id, keyed := identityOf(row.After, p.key)
+		if keyed {
+			p.follow(row, p.rows.first[id].time)
+		}
 		if p.lacksKey = p.lacksKey || !keyed; keyed && row.Op == audit.Snapshot && len(p.parents) == 0 {
 			p.rows.remove(id, row.After)
 		}
-		p.rows.add(id, row.After, row.Ordinal)
+		p.rows.add(id, row)
 	}
 }
 
@@ -82,7 +88,7 @@ func (p *part) removeOld(row audit.Row) {
 			id = other
 		}
 	}
-	if !p.rows.remove(id, old) {
+	if p.follow(row, p.rows.first[id].time); !p.rows.remove(id, old) {
 		p.unmatched++
 	}
 	if bytes.Contains(row.After, unavailable) {
@@ -90,9 +96,15 @@ func (p *part) removeOld(row audit.Row) {
 	}
 }
 
+type ddlDetail struct{ Change, Detail string }
+
+func ddlOf(after []byte) (ddl ddlDetail) {
+	_ = json.Unmarshal(after, &ddl) // one that cannot be read counts as a change of shape
+	return ddl
+}
+
 func (p *part) applyDDL(row audit.Row) {
-	var ddl struct{ Change, Detail string }
-	_ = json.Unmarshal(row.After, &ddl) // one that cannot be read counts as a change of shape
+	ddl := ddlOf(row.After)
 	switch parents := audit.AncestryOf(row.After).Parents; {
 	case parents != nil:
 		p.parents = parents
@@ -115,12 +127,13 @@ func (p *part) doubts() (doubts []string) {
 	if p.lacksKey || len(p.key) == 0 {
 		advice = "; its changes name no key, so give its key columns"
 	}
-	note(p.since.IsZero(), "has no snapshot before that moment, so rows that have not changed since capture began are missing")
+	note(p.since.IsZero(), "has no snapshot before that moment, so rows with no change in the audit are missing")
+	note(p.halfSampled, "has a snapshot whose first rows retention may have deleted")
 	note(p.unmatched > 0, "has had %s of a row that the audit did not have%s", plural.Of(p.unmatched, "change"), advice)
 	note(p.unread > 0, "has %s whose images are incomplete or too large, and were left out", plural.Of(p.unread, "change"))
 	note(p.stale > 0, "has %s in which Debezium left out a large value", plural.Of(p.stale, "update"))
 	note(p.reshaped != "", "was altered at %s; rows that have not changed since are shown as they were before", p.reshaped)
-	note(p.disordered, "has changes that were stored after later ones, as after a restore; their rows may be shown in an earlier state")
+	note(p.disordered, "has changes that were stored after later ones and cannot be put in order; their rows may be shown in an earlier state")
 	note(p.resampled, "was read again with no mark of where that began, so rows that were deleted meanwhile may be shown%s", advice)
 	return doubts
 }

@@ -25,17 +25,29 @@ func second(n int) time.Time { return epoch.Add(time.Duration(n) * time.Second) 
 func siteWith(t *testing.T, lines ...string) *audittest.Site {
 	t.Helper()
 	site := audittest.New(t)
+	ship(t, site, "s", changesOf(lines...)...)
+	return site
+}
+
+func ship(t *testing.T, site *audittest.Site, stream string, changes ...audit.Change) {
+	t.Helper()
 	shipper := site.Child.Shipper("shop")
+	for _, change := range changes {
+		Check(t, shipper.Ship(AsAdmin(t), audit.Stream{Name: stream}, []audit.Change{change}))
+		site.Run()
+	}
+}
+
+func changesOf(lines ...string) (changes []audit.Change) {
 	for i, line := range lines {
 		op, images, _ := strings.Cut(line, " ")
 		before, after, _ := strings.Cut(images, ">")
-		Check(t, shipper.Ship(AsAdmin(t), audit.Stream{Name: "s"}, []audit.Change{{
+		changes = append(changes, audit.Change{
 			Position: int64(i + 1), Schema: "dbo", Table: "Orders", Op: audit.Op(op), Time: second(i + 1).UnixMicro(),
 			Before: []byte(before), After: []byte(after),
-		}}))
-		site.Run()
+		})
 	}
-	return site
+	return changes
 }
 
 func historyOf(t *testing.T, site *audittest.Site, table string, where ...string) (positions []int64, history replay.History) {
@@ -111,4 +123,92 @@ func TestATableSaysWhenItIsUncertain(t *testing.T) {
 	}
 	rows, warnings := tableOf(t, site, replay.TableOptions{Table: "orders", Key: []string{"id"}})
 	Equal(t, []any{rows, warnings}, []any{[]string{`{"id":3,"added":1}`}, ""})
+}
+
+func TestAHistoryJoinsADeleteAndAnInsertOfOneLogRecord(t *testing.T) {
+	t.Parallel()
+	for _, source := range []string{
+		`{"lsn":%d}`, `{"commit_lsn":"1:2","change_lsn":"1:%d"}`, `{"file":"bin.3","pos":4,"row":%d}`, `{"scn":"9","rs_id":"0x%d","ssn":0,"lsn":null}`,
+	} {
+		changes := changesOf(
+			`insert >{"id":1,"v":"a"}`, `delete {"id":1,"v":""}>`, `insert >{"id":2,"v":"a"}`, `update >{"id":2,"v":"b"}`,
+			`insert >{"id":3,"v":"b"}`, `delete {"id":2,"v":""}>`, // Kafka's partitions keep no order between keys
+			`delete {"id":3,"v":""}>`, `insert >{"id":4,"v":"another row"}`, `insert >{"id":5,"v":"copied with it"}`,
+		)
+		for i, record := range []int{1, 2, 2, 3, 4, 4, 5, 6, 6} {
+			changes[i].Origin, changes[i].Time = fmt.Appendf(nil, source, record), second(min(record, 5)).UnixMicro()
+		}
+		site := audittest.New(t)
+		ship(t, site, "s", changes...)
+		for where, wanted := range map[string][]int64{
+			"id=1": {1, 2, 3, 4, 5, 6, 7}, "id=2": {1, 2, 3, 4, 5, 6, 7}, "id=3": {1, 2, 3, 4, 5, 6, 7}, "id=4": {8},
+		} {
+			positions, _ := historyOf(t, site, "Orders", where)
+			Equal(t, positions, wanted, source, where)
+		}
+	}
+}
+
+func TestChangesThatAreStoredLateArePutInOrderOrWarnedOf(t *testing.T) {
+	t.Parallel()
+	lines := []string{`truncate >`, `insert >{"id":1,"v":0}`}
+	for v := range 40 {
+		lines = append(lines, fmt.Sprintf(`update >{"id":1,"v":%d}`, v+1))
+	}
+	c := changesOf(lines...)
+	backwards, reused := slices.Clone(c), slices.Clone(c[5:6])
+	slices.Reverse(backwards[2:])
+	reused[0].Fingerprint, reused[0].Time = 1, second(99).UnixMicro()
+	for name, test := range map[string]struct {
+		first, other []audit.Change
+		ordered      bool
+	}{
+		"shipped again twice":    {first: slices.Concat(c[:1], c[9:20], c[1:9], c[30:], c[20:30]), ordered: true},
+		"a later file":           {first: c[:20], other: changesAnew(c[20:]), ordered: true},
+		"an earlier file":        {first: changesAnew(slices.Concat(c[:2], c[20:])), other: changesAnew(c[2:20])},
+		"too many runs":          {first: backwards},
+		"a position used anew":   {first: slices.Concat(c, reused)},
+		"an earlier file's wipe": {first: changesAnew(c[1:]), other: c[:1]},
+	} {
+		site := audittest.New(t)
+		ship(t, site, "s", test.first...)
+		ship(t, site, "other", test.other...)
+		rows, warnings := tableOf(t, site, replay.TableOptions{Table: "orders", Key: []string{"id"}})
+		if !test.ordered {
+			Contains(t, warnings, "cannot be put in order")
+			continue
+		}
+		Equal(t, []any{rows, warnings}, []any{[]string{`{"id":1,"v":40}`}, ""}, name)
+		_, history := historyOf(t, site, "Orders", "id=1")
+		Equal(t, slices.IsSortedFunc(history.Events, func(a, b replay.Event) int { return a.Time.Compare(b.Time) }), true, name)
+	}
+}
+
+// changesAnew numbers changes from 1, as in a file of their own.
+func changesAnew(changes []audit.Change) []audit.Change {
+	changes = slices.Clone(changes)
+	for i := range changes {
+		changes[i].Position = int64(i + 1)
+	}
+	return changes
+}
+
+func TestATableSaysWhatRetentionHasTaken(t *testing.T) {
+	t.Parallel()
+	const parents = `ddl >{"parents":[{"schema":"dbo","table":"Orders"}]}`
+	changes := changesOf(parents, parents, parents, parents, `ddl >{"change":"dropped"}`, `insert >{"id":1}`, `snapshot >{"id":2}`,
+		`snapshot >{"id":3}`, `truncate >`, `insert >{"id":4}`)
+	for i, table := range strings.Fields("quiet half whole gone gone quiet half half whole whole") {
+		changes[i].Table = table
+	}
+	site := audittest.New(t)
+	ship(t, site, "s", changes[:7]...)
+	site.Pass(3 * time.Hour)
+	ship(t, site, "s", changes[7:]...)
+	Must(audit.InitMaster(t.Context(), site.Master.Client, audit.MasterOptions{KeepFor: new(time.Hour), Now: true}))(t)
+	site.Pass(time.Minute)
+	rows, warnings := tableOf(t, site, replay.TableOptions{Table: "Orders"})
+	Equal(t, rows, []string{`{"id":3}`, `{"id":4}`})
+	Contains(t, warnings, `"dbo.half" has a snapshot whose first rows`, `"dbo.quiet" has no snapshot`)
+	Equal(t, strings.Count(warnings, "\n"), 1, warnings)
 }

@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"slices"
 
+	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/image"
 )
 
@@ -15,8 +16,8 @@ var seeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 
 // version is a row as it stands. It names the change that has its image, so a table's memory does not depend on its width.
 type version struct {
-	image   uint64
-	ordinal int64
+	image         uint64
+	ordinal, time int64
 }
 
 // rowSet is the rows of one table.
@@ -41,8 +42,8 @@ func identityOf(text []byte, key []string) (id identity, keyed bool) {
 	return identity{maphash.Bytes(seeds[0], text), maphash.Bytes(seeds[1], text)}, keyed
 }
 
-func (s rowSet) add(id identity, text []byte, ordinal int64) {
-	added := version{maphash.Bytes(seeds[0], text), ordinal}
+func (s rowSet) add(id identity, change audit.Row) {
+	added := version{maphash.Bytes(seeds[0], change.After), change.Ordinal, change.Time.UnixMicro()}
 	if _, taken := s.first[id]; taken {
 		s.further[id] = append(s.further[id], added)
 	} else {

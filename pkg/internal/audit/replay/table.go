@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -47,7 +48,7 @@ type Table struct {
 	ordinals []int64
 }
 
-// ReadTable replays a table's changes. It keeps about 50 bytes a row, and Images reads the rows again.
+// ReadTable replays a table's changes. It keeps about 60 bytes a row, and Images reads the rows again.
 func ReadTable(ctx context.Context, tables items.Tables, options TableOptions) (*Table, error) {
 	t := &Table{tables: tables, query: reading.Query{Sender: options.Sender, Source: options.Source, Table: options.Table}}
 	if !options.AsOf.IsZero() {
@@ -130,27 +131,72 @@ func (t *Table) findKey(ctx context.Context, given []string) ([]string, error) {
 	return given, nil
 }
 
+// replay reads the changes a second time, in the order of their positions, if some were stored late.
 func (t *Table) replay(ctx context.Context, key []string) ([]*part, error) {
 	query := t.query
 	query.Ops = slices.Concat(rowOps, []audit.Op{audit.Truncate, audit.BeginSnapshot, audit.DDL})
-	parts, reached := map[[3]string]*part{}, map[string]int64{}
-	for row, err := range reading.NewReader(t.tables, query).Rows(ctx) {
-		if err != nil {
-			return nil, err
+	blank, expired, err := t.readExpired(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	parts, found, err := apply(rowsOf(ctx, t.tables, query, t.origin), blank, expired)
+	if err == nil && found.canMerge() {
+		blank.checksTimes = true
+		parts, _, err = apply(found.merged(ctx, t.tables, query, t.origin), blank, expired)
+	}
+	return slices.SortedFunc(maps.Values(parts), func(a, b *part) int { return slices.Compare(a.name[:], b.name[:]) }), err
+}
+
+// readExpired returns what each part starts as, and the parents that tables had when retention last deleted rows.
+func (t *Table) readExpired(ctx context.Context, key []string) (blank part, parents map[[3]string][]audit.TableName, err error) {
+	blank, parents = part{key: key}, map[[3]string][]audit.TableName{}
+	sources, err := audit.Sources(ctx, t.tables, t.origin.sender, t.origin.source)
+	at := slices.IndexFunc(sources, func(s audit.StoredSource) bool { return s.Unverified == t.origin.unverified })
+	if err != nil || at < 0 {
+		return blank, nil, err
+	}
+	open, err := sources[at].Open(ctx)
+	if blank.hasExpired = err == nil && open.Expired > 0; !blank.hasExpired {
+		return blank, nil, err
+	}
+	rows, err := open.DDL(ctx)
+	for _, row := range rows {
+		name := [3]string{row.Database, row.Schema, row.Table}
+		if found := audit.AncestryOf(row.After).Parents; row.Expired && found != nil {
+			parents[name] = found
+		} else if row.Expired && ddlOf(row.After).Change == "dropped" {
+			delete(parents, name)
 		}
-		if originOf(row) != t.origin || row.Op == audit.DDL && row.Table == audit.AllTables {
+	}
+	return blank, parents, err
+}
+
+func apply(rows iter.Seq2[audit.Row, error], blank part, expired map[[3]string][]audit.TableName) (map[[3]string]*part, runs, error) {
+	parts := map[[3]string]*part{}
+	partOf := func(name [3]string) *part {
+		if parts[name] == nil {
+			p := blank
+			p.name, p.parents, p.rows = name, expired[name], newRowSet()
+			parts[name] = &p
+		}
+		return parts[name]
+	}
+	// A partition whose changes have all expired must still be warned of.
+	for name := range expired {
+		partOf(name)
+	}
+	var found runs
+	for row, err := range rows {
+		if err != nil {
+			return nil, found, err
+		}
+		if row.Op == audit.DDL && row.Table == audit.AllTables {
 			continue
 		}
-		p := parts[fullName(row)]
-		if p == nil {
-			p = &part{name: fullName(row), key: key, rows: newRowSet()}
-			parts[p.name] = p
-		}
-		p.apply(row)
-		p.disordered = p.disordered || row.Position < reached[row.Stream]
-		reached[row.Stream] = max(reached[row.Stream], row.Position)
+		found.add(row)
+		partOf(fullName(row)).apply(row)
 	}
-	return slices.SortedFunc(maps.Values(parts), func(a, b *part) int { return slices.Compare(a.name[:], b.name[:]) }), nil
+	return parts, found, nil
 }
 
 // partsMeant leaves out the tables that were no partitions at that moment. It refuses a name that fits two tables.
