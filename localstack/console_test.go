@@ -50,4 +50,5 @@ func TestTheConsoleServesAStack(t *testing.T) {
 	Contains(t, get("/console-calls/messages?queue="+to.name), "an order")
 	Contains(t, get("/console-calls/audit-sources"), source)
 	Contains(t, get("/console-calls/audit?source="+source+"&row=id%3D42"), `"after":"42"`)
+	Contains(t, get("/console-calls/audit?source="+source+"&row=id%3D42,id%3D43"), `"items":[]`)
 }

@@ -32,7 +32,8 @@ parley serve has the same console at its own URL.`,
 		if host, _, err := net.SplitHostPort(*listen); err != nil || !embedded.IsLoopback(host) {
 			return usagef("--listen must be a loopback address with a port, such as 127.0.0.1:8080; from elsewhere use an SSH tunnel")
 		}
-		if err := console.Reach(ctx, run.client); err != nil {
+		instance := console.Remote{Client: run.client}
+		if err := console.Reach(ctx, instance); err != nil {
 			return err
 		}
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", *listen)
@@ -45,7 +46,7 @@ parley serve has the same console at its own URL.`,
 		if err := run.result(map[string]string{"url": link}, "%s", link); err != nil {
 			return err
 		}
-		handler := api.RefuseForeignPages(requireLink(token, api.LimitMemory(console.Handler(run.client, http.NotFoundHandler()))))
+		handler := api.RefuseForeignPages(requireLink(token, api.LimitMemory(console.Handler(instance, http.NotFoundHandler()))))
 		return embedded.ServeUntilDone(ctx, &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}, listener)
 	})
 }

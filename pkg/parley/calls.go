@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/parleymq/parley/pkg/internal/kit/strictjson"
@@ -88,6 +89,11 @@ func (c *Client) Caller(ctx context.Context) (Caller, error) {
 // AuditDigest returns the signed heads of an audit master's chains, as JSON.
 func (c *Client) AuditDigest(ctx context.Context) (json.RawMessage, error) {
 	return get[json.RawMessage](ctx, c, "/v1/audit/digest", struct{}{})
+}
+
+// AuditChanges returns a page of an audit master's changes, as JSON. The parameters are those of GET /v1/audit/changes.
+func (c *Client) AuditChanges(ctx context.Context, parameters url.Values) (json.RawMessage, error) {
+	return do[json.RawMessage](ctx, c, httpCall{method: http.MethodGet, target: "/v1/audit/changes" + encodeQuery(parameters)})
 }
 
 // Catalog returns the catalog as JSON.

@@ -80,6 +80,10 @@ func queryOf(fields any) string {
 			query.Set(name, fmt.Sprint(value.Interface()))
 		}
 	}
+	return encodeQuery(query)
+}
+
+func encodeQuery(query url.Values) string {
 	if len(query) == 0 {
 		return ""
 	}

@@ -14,9 +14,6 @@ import (
 	"github.com/parleymq/parley/pkg/parley"
 )
 
-// largestAuditRow is the most that a row which is asked for alone can hold, within what Lambda can return.
-const largestAuditRow = 2 << 20
-
 // Instance is an instance as its callers see it: the engine, its inspection and, on a master, the audit.
 type Instance struct{ inspect.Instance }
 
@@ -47,13 +44,7 @@ func (i Instance) auditDigest(ctx context.Context, _ struct{}) (proof.Digest, er
 	return audit.MakeDigest(ctx, i)
 }
 
-func (i Instance) auditChanges(ctx context.Context, search reading.Search) (reading.Page, error) {
-	query, err := search.Query()
-	if err != nil {
-		return reading.Page{}, err
-	}
-	if search.Ordinal > 0 {
-		query.LargestRow = largestAuditRow
-	}
-	return reading.ReadPage(ctx, i, query, search.Page, search.Limit)
+// SearchAudit is GET /v1/audit/changes.
+func (i Instance) SearchAudit(ctx context.Context, search reading.Search) (reading.Page, error) {
+	return search.Read(ctx, i)
 }

@@ -17,7 +17,7 @@ func operatorRoutes(b Instance) []Route {
 		Get("/v1/trace", b.Trace, "handle", "queue", "group", "service", "kind", "since", "limit", "page"),
 		Get("/v1/caller", b.caller),
 		Get("/v1/audit/digest", b.auditDigest),
-		Get("/v1/audit/changes", b.auditChanges, reading.SearchParameters...),
+		Get("/v1/audit/changes", b.SearchAudit, reading.SearchParameters...),
 		Post("/v1/trace", b.SetTrace),
 		Post("/v1/problems", b.ReportProblem),
 		Post("/v1/end-dialogs", b.EndDialogs),

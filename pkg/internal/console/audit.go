@@ -20,13 +20,9 @@ type changes struct {
 	Warnings []string `json:"warnings,omitempty"`
 }
 
-// changes reads the same pages as GET /v1/audit/changes.
+// changes is a page of GET /v1/audit/changes, with its values as text.
 func (c calls) changes(ctx context.Context, asked search) (changes, error) {
-	query, err := asked.query()
-	if err != nil {
-		return changes{}, err
-	}
-	page, err := reading.ReadPage(ctx, c.instance, query, asked.Page, 0)
+	page, err := c.instance.SearchAudit(ctx, asked.parameters())
 	shown := changes{Items: []change{}, NextPage: page.NextPage, Warnings: page.Warnings}
 	for _, row := range page.Items {
 		shown.Items = append(shown.Items, changeOf(row, inList))

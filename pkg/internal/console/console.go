@@ -11,6 +11,7 @@ import (
 
 	"github.com/parleymq/parley/pkg/internal/api"
 	"github.com/parleymq/parley/pkg/internal/audit/items"
+	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -29,7 +30,7 @@ const shownBytes = 8 << 10
 //go:embed static
 var static embed.FS
 
-// Instance is all that the console can do. The broker and the Go client both implement it.
+// Instance is all that the console can do. api.Instance and Remote implement it.
 type Instance interface {
 	items.Tables
 	Health(context.Context) (parley.Health, error)
@@ -41,6 +42,7 @@ type Instance interface {
 	Transmission(context.Context, parley.Filter) (parley.Page[parley.Transmission], error)
 	Events(context.Context, parley.Filter) (parley.Page[parley.Event], error)
 	Trace(context.Context, parley.Filter) (parley.Page[parley.Event], error)
+	SearchAudit(context.Context, reading.Search) (reading.Page, error)
 	Retry(context.Context, parley.RetryRequest) (parley.RetryResult, error)
 }
 

@@ -31,7 +31,7 @@ func (c calls) history(ctx context.Context, asked search) (changes, error) {
 	shown := changes{Items: []change{}, Warnings: life.Warnings}
 	if len(events) > mostSteps {
 		shown.Warnings = append(shown.Warnings,
-			fmt.Sprintf("only the newest %d of %d changes are shown; parley audit query prints every change to the table", mostSteps, len(events)))
+			fmt.Sprintf("only the newest %d of %d changes are shown; parley audit history prints them all", mostSteps, len(events)))
 	}
 	for _, event := range events[:min(len(events), mostSteps)] {
 		shown.Items = append(shown.Items, changeOf(event.Row, inList))

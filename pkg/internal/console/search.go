@@ -26,11 +26,13 @@ func searchFieldsAnd(more ...string) []string {
 	return append(more, "sender", "source", "table", "row", "user", "transaction", "changed", "op", "since", "until")
 }
 
-func (s search) query() (reading.Query, error) {
+func (s search) query() (reading.Query, error) { return s.parameters().Query() }
+
+func (s search) parameters() reading.Search {
 	return reading.Search{
 		Sender: s.Sender, Source: s.Source, Table: s.Table, Where: conditionsOf(s.Row), User: s.User, Transaction: s.Transaction,
-		Changed: s.Changed, Op: []string{s.Op}, Since: s.Since, Until: s.Until, NewestFirst: true,
-	}.Query()
+		Changed: s.Changed, Op: strings.Fields(s.Op), Since: s.Since, Until: s.Until, NewestFirst: true, Page: s.Page,
+	}
 }
 
 // conditionsOf takes "shop=3, id=42" apart. A comma stays in its value if it is within JSON, or if no condition follows it.

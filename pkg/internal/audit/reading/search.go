@@ -2,14 +2,22 @@ package reading
 
 import (
 	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/image"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
 )
+
+// largestAlone is the most that a row which is asked for alone can hold, within what Lambda can return.
+const largestAlone = 2 << 20
 
 // Search is a query as the parameters of a URL.
 type Search struct {
@@ -32,6 +40,31 @@ type Search struct {
 // SearchParameters are the names of a Search's fields.
 var SearchParameters = []string{
 	"sender", "source", "table", "op", "since", "until", "where", "changed", "user", "transaction", "ordinal", "newest_first", "limit", "page",
+}
+
+// Values are the fields that are set.
+func (s Search) Values() url.Values {
+	values := url.Values{}
+	for field, value := range reflect.ValueOf(s).Fields() {
+		if list, isList := value.Interface().([]string); isList && len(list) > 0 {
+			values[field.Tag.Get("json")] = list
+		} else if !isList && !value.IsZero() {
+			values.Set(field.Tag.Get("json"), fmt.Sprint(value.Interface()))
+		}
+	}
+	return values
+}
+
+// Read answers the search.
+func (s Search) Read(ctx context.Context, tables items.Tables) (Page, error) {
+	query, err := s.Query()
+	if err != nil {
+		return Page{}, err
+	}
+	if s.Ordinal > 0 {
+		query.LargestRow = largestAlone
+	}
+	return ReadPage(ctx, tables, query, s.Page, s.Limit)
 }
 
 // Query checks the search.
