@@ -85,6 +85,9 @@ func recoverCommand() *cobra.Command {
 	command := clientCommand(&cobra.Command{
 		Use:   "recover",
 		Short: "Start an instance that has found itself restored or copied",
+		Long: `Start an instance that has found itself restored or copied.
+A restore undoes revocations: members, certificates, tokens and grants are as the backup had them.
+So first repeat each later parley cert revoke, and apply the present catalog. Both work while the instance is stopped.`,
 		Example: `  parley recover --resume
   parley recover --new-id`,
 	}, func(ctx context.Context, in invocation) error {
@@ -105,6 +108,7 @@ func recoverCommand() *cobra.Command {
 				return err
 			}
 			if !result.More {
+				in.remark("a restore undoes revocations: repeat each parley cert revoke, and each removal of a token or grant, made since the backup")
 				return in.result(result, "running as broker %s; failed %s; parley status shows what turns out to be lost",
 					result.Broker, counted(result.Failed, "dialog"))
 			}

@@ -18,14 +18,15 @@ import (
 
 func addRequestFlags(command *cobra.Command) *parley.CertificateRequest {
 	request, flags := &parley.CertificateRequest{}, command.Flags()
-	flags.StringVar(&request.Name, "name", "", "the name to go by, unique among the master's members (default the identity)")
+	flags.StringVar(&request.Name, "name", "", "the name to go by, unique among the master's members (default the one it has, or the identity)")
 	flags.StringVar(&request.Identity, "identity", "", "a service's identity (default the instance's own)")
 	flags.StringVar(&request.Address, "address", "", "the `URL` at which the master reaches this instance (default the one it advertises)")
 	return request
 }
 
 func addReplaceFlag(command *cobra.Command) *bool {
-	return command.Flags().Bool("replace", false, "supersede an earlier or revoked member, or an earlier master, of the same name")
+	return command.Flags().Bool("replace", false,
+		"supersede an earlier or revoked member, or an earlier master, of the same name; or change the member's name")
 }
 
 func joinCommand() *cobra.Command {
@@ -35,7 +36,8 @@ func joinCommand() *cobra.Command {
 		Long: `The master signs the instance's certificate, and the instance gains trust, a route and a binding
 for each service that is open to members. The master's catalog does not change. It takes the admin right on both.
 If the master takes frames through SQS and the instance has no queue, join creates one with your AWS credentials.
-Joining again is harmless, and picks up services that have been opened since.`,
+Joining again keeps the member's name and its dialogs. It picks up a new address and services that have been opened since,
+and lets a member back in whose certificate has expired.`,
 		Example: `  parley join http://127.0.0.1:4022 --url http://127.0.0.1:4023
   parley join https://abc123.execute-api.eu-west-1.amazonaws.com --name branch-7`,
 		Args: cobra.ExactArgs(1),
@@ -56,6 +58,9 @@ Joining again is harmless, and picks up services that have been opened since.`,
 		if request.Address, err = returnPath(ctx, run, master, request.Address); err != nil {
 			return err
 		}
+		if err := keepName(ctx, run, master, request); err != nil {
+			return err
+		}
 		signing, err := run.client.RequestCertificate(ctx, *request)
 		if err != nil {
 			return err
@@ -68,6 +73,35 @@ Joining again is harmless, and picks up services that have been opened since.`,
 		admission.Replace = *replace
 		return install(ctx, run, admission)
 	})
+}
+
+// keepName fills in the name that the instance has under this master, whatever it is called under others.
+func keepName(ctx context.Context, run invocation, master *parley.Client, request *parley.CertificateRequest) error {
+	own, err := run.client.Health(ctx)
+	if err != nil {
+		return err
+	}
+	far, err := master.Health(ctx)
+	if err != nil {
+		return fmt.Errorf("the master: %w", err)
+	}
+	// The first page has all of the instance's own certificates.
+	held, err := run.client.Certificates(ctx, parley.Filter{Limit: 1})
+	if err != nil {
+		return err
+	}
+	identity := cmp.Or(request.Identity, own.Name)
+	var latest parley.Certificate
+	for _, c := range held.Items {
+		if c.Role == parley.RoleOwn && c.Identity == identity && c.Issuer == far.Name && c.ExpiresAt.After(latest.ExpiresAt) {
+			latest = c
+		}
+	}
+	if latest.Address != "" && latest.Address != request.Address {
+		run.remark("the master will reach this instance at %s, and no longer at %s; --address sets that", request.Address, latest.Address)
+	}
+	request.Name = cmp.Or(request.Name, latest.Subject, identity)
+	return nil
 }
 
 // returnPath chooses the address at which the master answers the instance, and creates an SQS queue if that takes one.

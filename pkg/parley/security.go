@@ -31,7 +31,8 @@ type ExportRequest struct {
 type CertificateRequest struct {
 	// Identity is a service's, or by default the instance's own.
 	Identity string `json:"identity,omitempty"`
-	// Name is what the certificate will call the holder. The default is the identity.
+	// Name is what the certificate will call the holder. The default is the name under which the identity has joined, if
+	// there is just one, and otherwise the identity.
 	Name string `json:"name,omitempty"`
 	// Address is where the holder takes frames. The default is the instance's address.
 	Address string `json:"address,omitempty"`
@@ -56,6 +57,7 @@ type Admission struct {
 	Services map[string]string `json:"services,omitempty"`
 	Warnings []string          `json:"warnings,omitempty"`
 	// Replace, which the member's admin sets, trusts this master's authority in place of an earlier one of the same name.
+	// It also lets the member change its name, which strands its open dialogs with the master.
 	Replace bool `json:"replace,omitempty"`
 }
 

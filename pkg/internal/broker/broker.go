@@ -113,6 +113,7 @@ func Open(ctx context.Context, config Config) (*Broker, error) {
 	b := &Broker{config: config, db: db, segments: &state.Segments{DB: db, Blobs: config.Blobs}}
 	b.trust = trust.New(db, trust.Config{
 		Keys: config.Keys, Transport: config.Transport, Address: config.Address, OnChange: b.retryAfterTrustChange,
+		OnWork: config.Wakeups.Transmit,
 	})
 	b.links = link.New(b.segments, b.trust, link.Config{
 		Transport: config.Transport, Address: config.Address, CommitFrame: b.commitFrame, Amend: b.amendTransmission,

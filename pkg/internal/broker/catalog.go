@@ -149,6 +149,11 @@ func (t *tx) strands(next *catalog.Catalog, e *dialog.Endpoint) string {
 	if reason := t.Catalog.Strands(next, e.Service, e.Contract); reason != "" && !e.Ended {
 		return reason
 	}
+	if e.Link.Identity != "" && (e.Peer.Heard || e.Link.Exposure > 0) {
+		if reason := t.Catalog.Renames(next, e.Service, t.DB.Name()); reason != "" {
+			return reason
+		}
+	}
 	if e.Link.Direct || !e.Peer.Heard {
 		return ""
 	}

@@ -14,6 +14,11 @@ import (
 // conclude runs after every plan and before the write. It updates groups and successors, turns staged messages into
 // segments, claims transmissions and records losses. Doing that here means that no plan can forget a step.
 func (t *tx) conclude() error {
+	for _, group := range t.groups {
+		if err := t.releaseKept(group.Value); err != nil {
+			return err
+		}
+	}
 	// The list grows as successors are released.
 	for i := 0; i < len(t.endpoints); i++ {
 		if err := t.endNotices(t.endpoints[i]); err != nil {

@@ -225,9 +225,17 @@ func (t *tx) expireWatchDialog(e *endpoint) error {
 	if err != nil {
 		return err
 	}
+	if member := group.Member(e.handle); member != nil && member.Cursor == e.In.Next {
+		// The message has been read, and the dialog only waits for timers.
+		e.DiscardAt = 0
+		return nil
+	}
 	if group.Status() == parley.GroupLeased {
 		e.DiscardAt = t.Now + int64(defaultLease)
 		return nil
+	}
+	if err := t.recordLostTimers(e, e.Timers, "a watch's message stayed unread for its keep_seconds"); err != nil {
+		return err
 	}
 	e.End(t.Now)
 	_, err = t.leaveGroup(e)

@@ -3,7 +3,10 @@ package broker
 import (
 	"context"
 	"math"
+	"slices"
 	"unicode/utf8"
+
+	"github.com/google/uuid"
 
 	"github.com/parleymq/parley/pkg/internal/kit/plural"
 	"github.com/parleymq/parley/pkg/internal/rules/dialog"
@@ -100,13 +103,47 @@ func (t *tx) checkEndable(e *endpoint, request parley.EndRequest) error {
 }
 
 // closeDrained ends a drained, keyed dialog for its user. The group's state stays for the successor.
+// If the group still needs the dialog, releaseKept brings it back here later.
 func (t *tx) closeDrained(e *endpoint) error {
 	group, err := t.group(e.Queue, e.Group)
 	if err != nil {
 		return err
 	}
+	if group.Needs(e.handle) {
+		e.Kept, group.Kept = true, e.handle
+		return nil
+	}
 	group.KeepFor = max(group.KeepFor, int64(dialog.TombstoneLife))
 	e.End(t.Now)
 	_, err = t.leaveGroup(e)
 	return err
+}
+
+// releaseKept lets a drained dialog close once its group no longer needs it.
+func (t *tx) releaseKept(group *dialog.Group) error {
+	if group == nil || group.Kept == uuid.Nil || group.Needs(group.Kept) {
+		return nil
+	}
+	e, err := t.findEndpoint(group.Kept)
+	if group.Kept = uuid.Nil; e != nil {
+		e.Kept = false
+	}
+	return err
+}
+
+// recordLostTimers is for a dialog that is about to leave its group although its application has not ended it.
+func (t *tx) recordLostTimers(e *endpoint, own dialog.Timers, why string) error {
+	group, err := t.group(e.Queue, e.Group)
+	if err != nil {
+		return err
+	}
+	if len(group.Members) == 1 && group.Member(e.handle) != nil {
+		own = slices.Concat(own, group.Timers)
+	}
+	if len(own) > 0 {
+		event := e.event(parley.EventDiscarded, "%s, which dropped %s, such as %q", why, plural.Of(len(own), "timer"), own[0].Name)
+		event.Count = int64(len(own))
+		t.RecordEvent(event)
+	}
+	return nil
 }

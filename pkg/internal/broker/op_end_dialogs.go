@@ -11,6 +11,7 @@ import (
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
 	"github.com/parleymq/parley/pkg/internal/kit/plural"
 	"github.com/parleymq/parley/pkg/internal/ports/store"
+	"github.com/parleymq/parley/pkg/internal/rules/access"
 	"github.com/parleymq/parley/pkg/internal/rules/catalog"
 	"github.com/parleymq/parley/pkg/internal/rules/fields"
 	"github.com/parleymq/parley/pkg/internal/rules/limits"
@@ -76,6 +77,11 @@ func (b *Broker) endSelected(
 		ended = &parley.EndedDialog{Handle: handle.String(), FarService: e.FarService, State: e.State()}
 		how.Handle = ended.Handle
 		how.Discard = request.Discard && how.Error == nil && !how.Cleanup && !how.Drain
+		if !e.Ended && (!how.Drain || e.State() == parley.StateStartedOutbound) {
+			if err := t.recordLostTimers(e, e.Timers, access.Describe(ctx)+" ended the dialog with end-dialogs"); err != nil {
+				return err
+			}
+		}
 		result, err := t.end(how)
 		if err != nil {
 			return err

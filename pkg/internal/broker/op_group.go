@@ -111,6 +111,9 @@ func (t *tx) move(op parley.MoveOp) error {
 	if member := from.Member(e.handle); member != nil {
 		since = cmp.Or(member.Since, since)
 	}
+	if err := t.recordLostTimers(e, nil, "the group's last dialog was moved"); err != nil {
+		return err
+	}
 	from.Leave(e.Endpoint)
 	if err := to.Join(e.Endpoint); err != nil {
 		return err

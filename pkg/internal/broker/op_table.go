@@ -66,6 +66,12 @@ func (t *tx) changeByKey(action store.Action, right catalog.Right, op parley.Key
 }
 
 func (t *tx) changeTable(change tableChange) error {
+	// Whether such a condition holds tells the item's values, even in a commit that is refused.
+	if change.condition != nil && change.condition.Equals != nil {
+		if err := t.Permit(catalog.RightRead, change.table.Name); err != nil {
+			return refuse.At("if.equals", err)
+		}
+	}
 	_, own, isUsers := state.UserTable(t.DB, change.table)
 	key := state.ItemKey(change.table.Name, change.key.Parts)
 	if isUsers {

@@ -128,6 +128,9 @@ func (t *tx) checkStop(found *advice.Findings) (*parley.Stop, error) {
 		found.Add(parley.LevelError, "restore_damaged", "%s", damage).
 			Fix("restore a whole backup, or let parley recover fail the dialog and record the loss")
 	}
+	found.Add(parley.LevelWarning, "restore_undoes_revocations",
+		"members, certificates, tokens and grants are as the backup had them, so whatever was revoked since is let in again").
+		Fix("before parley recover, repeat each later parley cert revoke, and apply the present catalog")
 	if !current.CheckDone {
 		found.Add(parley.LevelInfo, "restore_checking", "the consistency check has examined %d dialogs and groups so far", current.Checked)
 	} else if current.Damaged == 0 {
@@ -157,8 +160,13 @@ func (s *survey) checkCertificates(found *advice.Findings) error {
 
 func noteExpiry(found *advice.Findings, certificate parley.Certificate) {
 	if certificate.Status == parley.CertificateExpiring || certificate.Status == parley.CertificateExpired {
+		fix := "on its holder run parley cert rotate, pin the new certificate on its peers, then run parley cert rotate --activate"
+		if certificate.Issuer != "" {
+			fix = "a member renews by itself until then; afterwards run parley join on it, which loses nothing. " +
+				"For an outside authority, have it sign parley cert request"
+		}
 		found.Add(parley.LevelWarning, "certificate_"+certificate.Status, "the certificate of %q is valid until %s",
 			certificate.Identity, clockTime(certificate.ExpiresAt.UnixNano())).
-			Fix("on its holder run parley cert rotate, pin the new certificate on its peers, then run parley cert rotate --activate")
+			Fix("%s", fix)
 	}
 }

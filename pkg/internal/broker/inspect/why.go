@@ -153,6 +153,10 @@ func (x *explanation) explainDialog(e *dialog.Endpoint) {
 	case parley.StateError:
 		x.Add(parley.LevelError, "dialog_failed", "%s failed with error %d: %s", name, e.Failure.Code, e.Failure.Description).Fix("%s", end)
 	case parley.StateDisconnectedInbound:
+		if e.Lingering() {
+			x.Add(parley.LevelInfo, "dialog_drained", "%s has drained, and closes once its timers and those of its group are consumed", name)
+			break
+		}
 		x.Add(parley.LevelWarning, "dialog_not_ended", "the far side ended %s %s ago, and this side has not",
 			name, x.age(txn.TimeOf(e.Peer.EndedAt))).
 			Fix("have the reader end a dialog when it receives its end, or run %s", end)

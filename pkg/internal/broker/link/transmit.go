@@ -75,6 +75,7 @@ func (l *Links) transmit(ctx context.Context, claimed Job) error {
 	if err == nil || errors.Is(err, state.ErrMissing) || ctx.Err() != nil {
 		return nil
 	}
+	l.trust.NoteSendFailure(e.Link.Identity, err)
 	return l.config.Amend(ctx, claimed.Handle, func(failed *dialog.Endpoint) {
 		failed.Out.Status, failed.Out.Throttled = trust.ExplainSendFailure(e.Link.Address, err), true
 		if sender.sent == 0 && errors.Is(err, transport.ErrNotSent) && failed.Link.Address == e.Link.Address {

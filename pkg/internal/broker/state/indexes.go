@@ -78,7 +78,7 @@ func ListedAs(entry store.Entry) (service string, state parley.DialogState) {
 }
 
 // stateSince is when an endpoint failed or heard the other side's end, and otherwise when it was made.
-// A watch that has yet to fire does not age, since it reclaims its dialog itself.
+// A watch that has yet to fire does not age, since it reclaims its dialog itself; nor does a drained dialog that waits for timers.
 func stateSince(e *dialog.Endpoint) int64 {
 	switch e.State() {
 	case parley.StateStartedOutbound:
@@ -88,6 +88,9 @@ func stateSince(e *dialog.Endpoint) int64 {
 	case parley.StateError:
 		return e.FailedAt
 	case parley.StateDisconnectedInbound:
+		if e.Lingering() {
+			return txn.Never
+		}
 		return e.Peer.EndedAt
 	}
 	return e.CreatedAt

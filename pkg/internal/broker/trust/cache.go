@@ -26,6 +26,7 @@ type cache struct {
 	outbound  *lru.Cache[[2]string, *sessionSlot]
 	inbound   *lru.Cache[string, *sessionSlot]
 	committed *lru.Cache[security.Salt, bool]
+	resynced  *lru.Cache[resync, time.Time]
 	// changes counts this process's own changes to the keyring and the peers.
 	changes atomic.Int64
 }
@@ -34,6 +35,7 @@ func newCache() *cache {
 	return &cache{
 		parsed: newLRU[string, *security.Certificate](), items: newLRU[store.Key, cachedItem](),
 		outbound: newLRU[[2]string, *sessionSlot](), inbound: newLRU[string, *sessionSlot](), committed: newLRU[security.Salt, bool](),
+		resynced: newLRU[resync, time.Time](),
 	}
 }
 

@@ -31,6 +31,9 @@ func (m *Manager) Install(t *txn.Tx, admission parley.Admission, apply ApplyCata
 	}
 	trust := security.Trust{Anchors: k.Catalog.Anchors()}
 	if admission.Master != "" || admission.Address != "" || len(admission.Services) > 0 {
+		if err := k.checkRenaming(admission, certificates); err != nil {
+			return nil, err
+		}
 		if trust, err = k.join(admission, certificates, apply); err != nil {
 			return nil, err
 		}
@@ -113,6 +116,25 @@ func (k keyringTx) forgetMaster(master string, kept *security.Certificate) error
 	return k.drop(func(own credential) bool { return own.Master == master && !own.IssuedBy(kept) })
 }
 
+// checkRenaming keeps a member's name, to which the master has bound its dialogs.
+func (k keyringTx) checkRenaming(admission parley.Admission, certificates []*security.Certificate) error {
+	for _, certificate := range certificates {
+		if admission.Replace || admission.Master == "" || certificate.IsAuthority() || k.generationWith(certificate.SameKeys) == 0 {
+			continue
+		}
+		names, err := k.namesOf(cmp.Or(k.Requested[certificate.Name], certificate.Name), admission.Master)
+		if err != nil {
+			return err
+		}
+		if len(names) > 0 && !slices.Contains(names, certificate.Name) {
+			return refuse.With(parley.ErrWouldStrand,
+				"this instance is a member of %q as %q, and the master would refuse its open dialogs under the name %q; "+
+					"join with that --name, or end those dialogs and use --replace", admission.Master, names[0], certificate.Name)
+		}
+	}
+	return nil
+}
+
 func (k keyringTx) install(certificate *security.Certificate, trust security.Trust) (parley.Certificate, error) {
 	now := txn.TimeOf(k.Now)
 	if err := certificate.CheckDates(now); err != nil {
@@ -125,6 +147,9 @@ func (k keyringTx) install(certificate *security.Certificate, trust security.Tru
 			return parley.Certificate{}, refuse.With(parley.ErrWrongState,
 				"the certificate of %s is neither for this instance's keys nor from an authority that it trusts; pins belong in the catalog",
 				refuse.Quote(certificate.Name))
+		}
+		if _, isMaster := trust.MasterOf(certificate); isMaster {
+			return describe(certificate, party.Identity, parley.RolePeer, now), k.adopt(party)
 		}
 		return describe(certificate, party.Identity, parley.RolePeer, now), k.learn(party)
 	}

@@ -142,16 +142,21 @@ func (k keyringTx) selfSigned(identity string, life time.Duration) (credential, 
 	return k.hold(ownCertificate{Identity: identity, Generation: k.newest()}, made)
 }
 
-// asMaster returns the certificate that the identity shows to members, which it renews when that is due.
+// asMaster returns the certificate that the identity shows to members, which it renews when that is due or it has moved.
 func (k keyringTx) asMaster(identity string) (credential, error) {
 	authority, err := k.authority()
 	if err != nil {
 		return credential{}, err
 	}
 	found, ok, err := k.find(identity, func(c credential) bool { return c.IssuedBy(authority) })
-	if ok && found.ExpiresAt().Sub(txn.TimeOf(k.Now)) > renewBefore || err != nil {
+	if ok && found.ExpiresAt().Sub(txn.TimeOf(k.Now)) > renewBefore && found.Address == k.manager.config.Address || err != nil {
 		return found, err
 	}
+	return k.reissueAsMaster(identity)
+}
+
+// reissueAsMaster makes a certificate for members that ends later than any before it.
+func (k keyringTx) reissueAsMaster(identity string) (credential, error) {
 	subject, _, err := k.subject(identity, k.manager.config.Address)
 	if err != nil {
 		return credential{}, err

@@ -23,6 +23,8 @@ type Config struct {
 	Address string
 	// OnChange is called after a change that may let waiting dialogs go on.
 	OnChange func(context.Context)
+	// OnWork asks for a call of RenewIfDue. It must not block.
+	OnWork func()
 }
 
 // Manager is one instance's trust. It is safe for concurrent use.
@@ -34,6 +36,8 @@ type Manager struct {
 	provisioning sync.Mutex
 	renewAt      atomic.Int64
 	renewalDue   atomic.Bool
+	// resyncs is the set of those that are owed.
+	resyncs sync.Map
 }
 
 // New returns a Manager. It reads nothing yet, and makes no key until one is needed.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/parleymq/parley/pkg/internal/broker/txn"
 	"github.com/parleymq/parley/pkg/internal/rules/access"
 	"github.com/parleymq/parley/pkg/internal/rules/catalog"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
@@ -22,6 +23,13 @@ func (m *Manager) RequestCertificate(ctx context.Context, request parley.Certifi
 		identity, err := k.ownIdentity(request.Identity)
 		if err != nil {
 			return err
+		}
+		joinedAs, err := k.namesOf(identity, "")
+		if err != nil {
+			return err
+		}
+		if request.Name == "" && len(joinedAs) == 1 {
+			request.Name = joinedAs[0]
 		}
 		name, address := cmp.Or(request.Name, identity), cmp.Or(request.Address, m.config.Address)
 		if err := security.CheckName(name); err != nil {
@@ -48,6 +56,22 @@ func (m *Manager) RequestCertificate(ctx context.Context, request parley.Certifi
 	return result, err
 }
 
+// namesOf lists the names under which an identity is now a member of a master, or with "" of any.
+func (k keyringTx) namesOf(identity, master string) ([]string, error) {
+	all, err := k.manager.credentials(k.keyring)
+	var names []string
+	for _, own := range all {
+		if own.Identity != identity || own.Master == "" || master != "" && own.Master != master {
+			continue
+		}
+		current, _ := best(all, txn.TimeOf(k.Now), func(c credential) bool { return c.series() == own.series() })
+		if !slices.Contains(names, current.Name) {
+			names = append(names, current.Name)
+		}
+	}
+	return names, err
+}
+
 // SignCertificate admits a member. It changes neither the catalog nor any other member.
 func (m *Manager) SignCertificate(ctx context.Context, request parley.SignRequest) (parley.Admission, error) {
 	var admission parley.Admission
@@ -62,6 +86,8 @@ func (m *Manager) SignCertificate(ctx context.Context, request parley.SignReques
 		}
 		returning := slices.ContainsFunc(known, func(c *security.Certificate) bool { return c.SameKeys(subject) })
 		switch {
+		case !member.Member && k.Catalog.IsCaller(subject.Name):
+			return refuse.With(parley.ErrWrongState, "the name %q belongs to a user who calls the master's API; choose another --name", subject.Name)
 		case request.Replace:
 			known = nil
 		case member.RevokedAt != 0:

@@ -67,10 +67,16 @@ func DecodeEnvelope(data []byte) (wire.Envelope, wire.Header, error) {
 }
 
 func refuseDistrusted(err error) error {
-	if cause := AsDistrust(err); cause != nil {
+	switch cause := AsDistrust(err); {
+	case cause == nil:
+		return err
+	case errors.Is(cause, errKeyNotHeld):
+		refusal := refuse.With(parley.ErrFrameRefused, "%v", cause)
+		refusal.Details = []parley.Detail{{Path: sealKeyPath, Message: refusal.Message}}
+		return refusal
+	default:
 		return refuse.Frame("%v", cause)
 	}
-	return err
 }
 
 func (v View) open(envelope wire.Envelope, header wire.Header) (content []byte, from Origin, err error) {
@@ -182,6 +188,10 @@ func (v View) CheckSender(party security.Party, service string) error {
 	switch {
 	case v.Catalog.MaySend(party, service):
 		return nil
+	case party.Member && v.Catalog.IsCaller(party.Identity):
+		return refuse.Numbered(parley.ErrForbidden, errnum.SendDenied,
+			"member %q may not send to service %q; the user of that name is a caller of the API, whose rights no member gets",
+			party.Identity, service)
 	case party.Identity == "":
 		return refuse.Numbered(parley.ErrForbidden, errnum.SendDenied,
 			"service %q takes no unencrypted dialogs; encrypt the dialog, or add public to the service's send list", service)

@@ -57,9 +57,16 @@ func isNewer(party security.Party, known []*security.Certificate) bool {
 	})
 }
 
+// forgottenByRestore reports whether a member shows a later certificate than any on record. Only the instance's own authority
+// can have signed it, so a restore has lost the record. A certificate that was replaced is always an earlier one.
+func (m *Manager) forgottenByRestore(party security.Party, known []*security.Certificate) bool {
+	return party.Member && m.db.Instance().Recovered != "" && len(known) > 0 &&
+		!slices.ContainsFunc(known, func(other *security.Certificate) bool { return !party.Certificate.Supersedes(other) })
+}
+
 // learn keeps the certificate of a party under an authority, so that later frames can be sealed for it.
 func (v View) learn(party security.Party) error {
-	if known, err := v.knownOf(party.Identity); err != nil || !isNewer(party, known) {
+	if known, err := v.knownOf(party.Identity); err != nil || !isNewer(party, known) && !v.manager.forgottenByRestore(party, known) {
 		return err
 	}
 	return v.manager.update(v.Ctx, func(t *tx) error { return t.learn(party) })
@@ -67,8 +74,24 @@ func (v View) learn(party security.Party) error {
 
 func (t *tx) learn(party security.Party) error {
 	stored, known, err := t.peer(party.Identity)
-	if err == nil && !stored.Member && isNewer(party, known) {
+	switch {
+	case err != nil:
+	case stored.Member && t.manager.forgottenByRestore(party, known):
+		// The earlier keys go, since the lost record may have been of their replacement.
+		stored.setCertificates(party.Certificate, nil)
+	case !stored.Member && isNewer(party, known):
 		stored.setCertificates(party.Certificate, known)
+	}
+	return err
+}
+
+// adopt makes a master's certificate the one to seal for, on an admin's word. A restored master has lost the keys of later ones.
+func (t *tx) adopt(party security.Party) error {
+	stored, known, err := t.peer(party.Identity)
+	if err == nil && !stored.Member {
+		stored.setCertificates(party.Certificate, slices.DeleteFunc(known, func(c *security.Certificate) bool {
+			return c.Supersedes(party.Certificate)
+		}))
 	}
 	return err
 }

@@ -29,8 +29,9 @@ func (m *Manager) ScheduleRenewal(now int64) bool {
 	return due
 }
 
-// RenewIfDue does the work that ScheduleRenewal has announced.
+// RenewIfDue does the work that ScheduleRenewal or Config.OnWork has announced.
 func (m *Manager) RenewIfDue(ctx context.Context) {
+	m.runResyncs(ctx)
 	if m.renewalDue.CompareAndSwap(true, false) {
 		m.renewCertificates(ctx)
 	}
@@ -147,6 +148,9 @@ func (v View) TakeRenewal(data []byte) (answer []byte, address string, err error
 	}
 	if !party.Member {
 		return nil, "", fmt.Errorf("%q is not a member", party.Identity)
+	}
+	if err := v.learn(party); err != nil {
+		return nil, "", err
 	}
 	var reply security.Renewal
 	err = v.manager.update(v.Ctx, func(t *tx) error {

@@ -15,9 +15,12 @@ import (
 )
 
 // Bind settles, until the far side has answered, whom an initiator's frames are sealed for.
-// A binding forces encryption (SEC-1), unless frames may have arrived without.
+// A binding forces encryption (SEC-1), unless frames may have arrived without. After that, Bind follows the far side if it moves.
 func (m *Manager) Bind(t *txn.Tx, e *dialog.Endpoint) {
 	if !e.Initiator || e.Peer.Heard {
+		if e.Link.Identity != "" {
+			e.Link.CertifiedAddress = m.ViewIn(t).addressOf(e.Link.Identity, e.Link.CertifiedAddress)
+		}
 		return
 	}
 	link, bound := &e.Link, t.Catalog.BoundTo(e.FarService)

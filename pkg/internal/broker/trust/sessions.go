@@ -71,6 +71,9 @@ func (v View) sessionFrom(offer []byte, allow func(security.Party) error) (*secu
 		err = v.unlock(slot.session)
 		slot.unlocked = err == nil
 	}
+	if cause := AsDistrust(err); errors.Is(cause, errKeyNotHeld) {
+		v.noteLostKey(party, slot.session.To)
+	}
 	return slot.session, party, err
 }
 
@@ -88,7 +91,7 @@ func (v View) unlock(session *security.Session) error {
 		number = ring.generationWrapping(session.ToKey)
 	}
 	if number == 0 {
-		return distrust{fmt.Errorf("it is sealed for a key of %.80q that this instance does not hold", session.To)}
+		return distrust{fmt.Errorf("it is sealed for a key of %.80q %w", session.To, errKeyNotHeld)}
 	}
 	secret, err := v.manager.config.Keys.Unwrap(v.Ctx, wrappingKey(number), session.Wrapped)
 	if err != nil && !errors.Is(err, keys.ErrNotForKey) {

@@ -74,7 +74,7 @@ func (v View) recognise(certificate *security.Certificate) (security.Party, erro
 		return party, distrust{err}
 	}
 	known, err := v.knownOf(party.Identity)
-	if err == nil && party.Member &&
+	if err == nil && party.Member && !v.manager.forgottenByRestore(party, known) &&
 		!slices.ContainsFunc(known, func(c *security.Certificate) bool { return c.SameKeys(certificate.Subject) }) {
 		err = distrust{fmt.Errorf("the certificate is not that of the member now called %q; run parley join again", party.Identity)}
 	}
@@ -119,6 +119,19 @@ func (v View) partyNamed(identity string, addresses ...string) (security.Party, 
 		}
 	}
 	return chosen, nil
+}
+
+// addressOf returns the address at which an identity takes frames now, given the one that it was last known by.
+func (v View) addressOf(identity, last string) string {
+	party, err := v.partyNamed(identity, last)
+	if err == nil && party.Member {
+		// A member has one address, although its certificates for earlier keys may name another.
+		party, err = v.partyNamed(identity)
+	}
+	if err != nil {
+		return last
+	}
+	return party.Certificate.Address
 }
 
 // identityOf is the name under which a service speaks.

@@ -111,8 +111,18 @@ func (c *Catalog) MayDeliver(party security.Party) bool {
 // MaySend reports whether a party in another instance may begin dialogs with the service.
 // Being an admin of the API does not count.
 func (c *Catalog) MaySend(party security.Party, service string) bool {
+	if party.Member && c.IsCaller(party.Identity) {
+		return security.Party{Member: true}.In(c.services[service].Send)
+	}
 	return party.In(c.services[service].Send) ||
 		c.granted(party.Identity, RightSend, service) || c.granted(security.UserOf(party.Identity), RightSend, service)
+}
+
+// IsCaller reports whether a user stands for a token, an IAM principal or a handler. A member chooses its own name, so it
+// never gets the rights of such a user.
+func (c *Catalog) IsCaller(user string) bool {
+	return len(c.users[user].Tokens)+len(c.users[user].Principals) > 0 ||
+		slices.ContainsFunc(c.Document.Queues, func(queue Queue) bool { return queue.Activation != nil && queue.Activation.User == user })
 }
 
 // Allows reports whether a caller of the API has a right.

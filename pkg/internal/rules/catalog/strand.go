@@ -1,6 +1,9 @@
 package catalog
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+)
 
 // Strands says why changing to next would strand an open dialog of the service on the contract, or returns "".
 // An empty contract asks about the service alone.
@@ -13,6 +16,16 @@ func (c *Catalog) Strands(next *Catalog, service, contract string) string {
 		return fmt.Sprintf("service %q would leave queue %q", service, before.Queue)
 	}
 	return c.narrows(next, contract)
+}
+
+// Renames says how changing to next would change the identity of a service, to which the far sides of its encrypted dialogs are
+// bound, or returns "". Instance is the identity of a service that has none of its own.
+func (c *Catalog) Renames(next *Catalog, service, instance string) string {
+	before, after := cmp.Or(c.IdentityOf(service), instance), cmp.Or(next.IdentityOf(service), instance)
+	if before == after {
+		return ""
+	}
+	return fmt.Sprintf("the far side knows service %q as %q, and would refuse it as %q", service, before, after)
 }
 
 // narrows lets a contract grow: a type or a direction that is added breaks no dialog.
@@ -34,7 +47,7 @@ func (c *Catalog) narrows(next *Catalog, contract string) string {
 // MayStrand reports whether changing to next takes anything away that a dialog could depend on.
 func (c *Catalog) MayStrand(next *Catalog) bool {
 	for service := range c.services {
-		if c.Strands(next, service, "") != "" {
+		if c.Strands(next, service, "") != "" || c.IdentityOf(service) != next.IdentityOf(service) {
 			return true
 		}
 	}

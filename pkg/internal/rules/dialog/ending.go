@@ -173,9 +173,16 @@ func (e *Endpoint) LaneOwner() uuid.UUID {
 
 func (e *Endpoint) closesItself() bool { return e.Succession.Keyed && e.Draining && e.Stranded() == 0 }
 
-// ReadyToClose reports whether a drained, keyed dialog has nothing left to read, and should be ended for its user.
+func (e *Endpoint) drained() bool {
+	return e.closesItself() && !e.Ended && e.Failure == nil && e.Peer.EndedAt != 0
+}
+
+// Lingering reports whether a drained dialog stays open for a timer, or for its group. It closes itself afterwards.
+func (e *Endpoint) Lingering() bool { return e.drained() && (len(e.Timers) > 0 || e.Kept) }
+
+// ReadyToClose reports whether a drained, keyed dialog has nothing left to read or wait for, and should be ended for its user.
 func (e *Endpoint) ReadyToClose() bool {
-	return e.closesItself() && !e.Ended && e.Failure == nil && e.Peer.EndedAt != 0 && !e.hasWaiting() && !e.Succession.Waiting
+	return e.drained() && !e.Lingering() && !e.hasWaiting() && !e.Succession.Waiting
 }
 
 func (e *Endpoint) sendEnd() {

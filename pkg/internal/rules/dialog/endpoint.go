@@ -50,6 +50,8 @@ type Endpoint struct {
 	ForgetAt int64 `cbor:"27,keyasint,omitempty"`
 	// DiscardAt is when the dialog of a watch that has fired is ended, read or not.
 	DiscardAt int64 `cbor:"30,keyasint,omitempty"`
+	// Kept stops a drained dialog from closing itself while its group needs it. Group.Kept names it meanwhile.
+	Kept bool `cbor:"31,keyasint,omitempty"`
 }
 
 // Link is where the other side is, and how frames to it are protected.

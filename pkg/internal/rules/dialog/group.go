@@ -29,6 +29,8 @@ type Group struct {
 	ForgetAt int64 `cbor:"10,keyasint,omitempty"`
 	// StateWrites makes each change of state a change of the group too.
 	StateWrites uint8 `cbor:"11,keyasint,omitempty"`
+	// Kept is the drained dialog that stays open while Needs says so.
+	Kept uuid.UUID `cbor:"12,keyasint,omitzero"`
 }
 
 // Member is an open dialog of a group.
@@ -117,6 +119,11 @@ func (g *Group) Join(e *Endpoint) error {
 	g.Service, g.ForgetAt, e.Group = e.Service, 0, g.ID
 	g.Members = append(g.Members, Member{Handle: e.Handle(), Name: e.Name, Priority: e.Priority, Cursor: e.In.Read})
 	return nil
+}
+
+// Needs reports whether closing the dialog would take the group's timers with it, or the last dialog from under a reader.
+func (g *Group) Needs(handle uuid.UUID) bool {
+	return len(g.Members) == 1 && g.Members[0].Handle == handle && (len(g.Timers) > 0 || g.Lease != nil)
 }
 
 // Leave removes a dialog and returns how many of its messages are unread.

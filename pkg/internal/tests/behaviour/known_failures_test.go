@@ -159,7 +159,7 @@ func TestKnownFailure07ARestoredCopyStopsLoudlyAndCanRunBesideTheOriginal(t *tes
 	handle := near.Open(toOrders("a")).Handle
 	c.Settle()
 	copied := c.Add("copy", "", func(config *broker.Config) { config.Store, config.Blobs = far.Config.Store, far.Config.Blobs })
-	backUp(copied)()
+	BackUp(copied)()
 	Equal(t, copied.ID(), far.ID())
 	expectFinding(t, statusOf(t, copied).Findings, "instance_stopped", "--resume", "--error-dialogs", "--new-id")
 	Equal(t, recoverBy(t, copied, parley.RecoveryNewID).Broker != far.ID(), true)

@@ -1,7 +1,6 @@
 package behaviour
 
 import (
-	"context"
 	"strings"
 	"testing"
 	"time"
@@ -15,38 +14,11 @@ import (
 	"github.com/parleymq/parley/pkg/parley"
 )
 
-// placedStore is a store in memory that, like the real ones, differs from its copies.
-type placedStore struct {
-	*memory.Store
-	id string
-}
-
-func (p placedStore) Place(context.Context) (store.Place, error) {
-	return store.Place{ID: p.id, Origin: "it was restored for a test"}, nil
-}
-
-func inPlace(config *broker.Config) { config.Store = placedStore{memory.New(), "original"} }
-
-// backUp returns what restores the node's items, less those that lose picks.
-func backUp(n *Node) (restore func(lose ...func(store.Key) bool)) {
-	items := n.Config.Store.(placedStore).Items()
-	return func(lose ...func(store.Key) bool) {
-		var kept []store.Item
-		for _, item := range items {
-			if len(lose) == 0 || !lose[0](item.Key) {
-				kept = append(kept, item)
-			}
-		}
-		n.Config.Store = placedStore{memory.Restore(kept), "restored"}
-		n.Restart()
-	}
-}
-
 func restorablePair(t *testing.T) (c *Cluster, near, far *Node) {
 	t.Helper()
 	t.Parallel()
 	c = NewCluster(t, Memory)
-	return c, c.Add("near", nearCatalog, inPlace), c.Add("far", farCatalog, inPlace)
+	return c, c.Add("near", nearCatalog, Restorable), c.Add("far", farCatalog, Restorable)
 }
 
 func recoverBy(t *testing.T, n *Node, choice parley.Recovery) parley.RecoverResult {
@@ -69,7 +41,7 @@ func TestARestoredInstanceDoesNothingUntilItIsRecovered(t *testing.T) {
 	far.Restart()
 	Refused(t, ErrorOf(far.Recover(AsAdmin(t), parley.RecoverRequest{Choice: parley.RecoveryResume})), parley.ErrWrongState, 0, "running")
 
-	backUp(far)()
+	BackUp(far)()
 	c.Clock.Advance(time.Hour)
 	Must(far.Tick(AsAdmin(t)))(t)
 	far.Restart()
@@ -103,7 +75,7 @@ func TestResumingFindsALossOnADialogThatIsIdle(t *testing.T) {
 	behind, whole := near.Open(toOrders("a")).Handle, near.Open(toOrders("b")).Handle
 	c.Settle()
 	far.Read("orders")
-	restore := backUp(far)
+	restore := BackUp(far)
 	near.Say(behind, "acknowledged, then lost")
 	unknown := near.Open(toOrders("begun after the backup")).Handle
 	c.Settle()
@@ -126,7 +98,7 @@ func TestErroringDialogsReachesBothSidesOfEveryPage(t *testing.T) {
 	c, near, far := restorablePair(t)
 	beginMany(t, near, 130, toOrders("unread"))
 	c.Settle()
-	backUp(far)()
+	BackUp(far)()
 	Equal(t, Must(far.Recover(AsAdmin(t), parley.RecoverRequest{Choice: parley.RecoveryErrorDialogs}))(t).More, true)
 	Refused(t, ErrorOf(far.Recover(AsAdmin(t), parley.RecoverRequest{Choice: parley.RecoveryResume})), parley.ErrWrongState, 0, "error_dialogs")
 	far.Restart()
@@ -147,7 +119,7 @@ func TestACopyWithANewIDLeavesTheOriginalsDialogsAlone(t *testing.T) {
 	c.TakeFrames()
 	oldID := near.ID()
 
-	backUp(near)()
+	BackUp(near)()
 	result := recoverBy(t, near, parley.RecoveryNewID)
 	if result.Broker == oldID || result.Broker != near.ID() || result.Failed != 3 {
 		t.Fatalf("got %+v after broker %s", result, oldID)
@@ -188,9 +160,9 @@ func TestTheCheckFindsWhatARestoreLacks(t *testing.T) {
 			c.Settle()
 			if damage.blobs {
 				far.Config.Blobs = memblob.New(c.Clock.Now)
-				backUp(far)()
+				BackUp(far)()
 			} else {
-				backUp(far)(damage.lose)
+				BackUp(far)(damage.lose)
 			}
 			c.Tick()
 			expectFinding(t, statusOf(t, far).Findings, "restore_damaged", damage.report)
@@ -206,7 +178,7 @@ func TestTheCheckFindsALostOutgoingMessage(t *testing.T) {
 	c, near, _ := restorablePair(t)
 	c.Unreachable[AddressOf("far")] = true
 	near.Say(near.Open(toOrders("a")).Handle, "b")
-	backUp(near)(func(k store.Key) bool { return k.Sort == "out#0000000000000001" })
+	BackUp(near)(func(k store.Key) bool { return k.Sort == "out#0000000000000001" })
 	Equal(t, recoverBy(t, near, parley.RecoveryResume).Failed, 1)
 	Contains(t, eventsOf(t, near, parley.EventDiscarded)[0].Message, "lost 1 unacknowledged message")
 	near.Expect("web", "error -9719")
@@ -232,11 +204,11 @@ func TestAnotherTableWithTheSameItemsIsARestore(t *testing.T) {
 }
 
 func TestALivingProcessNoticesATableRestoredUnderItsName(t *testing.T) {
-	c, table := inMemory(t), &placedStore{memory.New(), "original"}
+	c, table := inMemory(t), &PlacedStore{Store: memory.New(), ID: "original"}
 	n := c.Add("shop", shop, func(config *broker.Config) { config.Store = table })
 	handle, items := n.Open(toOrders("a")).Handle, table.Items()
 	Must(n.Apply("queues: [{name: later}]", parley.ApplyOptions{}))(t)
-	*table = placedStore{memory.Restore(items), "restored"}
+	*table = PlacedStore{Store: memory.Restore(items), ID: "restored"}
 	c.Clock.Advance(2 * time.Minute)
 	Refused(t, ErrorOf(n.Send(AsAdmin(t), parley.SendRequest{Handle: handle, Messages: Texts("b")}, "")), parley.ErrInstanceStopped, 0)
 	Equal(t, len(statusOf(t, n).Queues), 2)
