@@ -17,7 +17,7 @@ func auditCommand() *cobra.Command {
 		Short: "Collect the row changes of many databases on one master",
 		Long:  "Children ship their databases' row changes to one master, which stores each once and in order.",
 	}
-	command.AddCommand(auditInitCommand(), auditShipCommand(), auditCaptureCommand())
+	command.AddCommand(auditInitCommand(), auditShipCommand(), auditListenCommand(), auditCaptureCommand())
 	command.AddCommand(auditQueryCommand(), auditHistoryCommand(), auditTableCommand(), auditLagCommand(), auditRotateCommand())
 	command.AddCommand(auditDigestCommand(), auditVerifyCommand(), auditJournalCommand(), auditExportCommand())
 	command.AddCommand(auditAcknowledgeCommand(), auditRetireCommand(), auditHoldCommand())

@@ -69,8 +69,8 @@ func prepareChild(ctx context.Context, client *parley.Client, options ShipperOpt
 	if err != nil {
 		return err
 	}
-	document := sharedCatalog(current, sourceQueue, ShippedTable, 1)
-	document.Services = []catalog.Service{orExisting(current.Services, catalog.Service{Name: SourceService, Queue: sourceQueue})}
+	document := sharedCatalog(current, SourceQueue, ShippedTable, 1)
+	document.Services = []catalog.Service{orExisting(current.Services, catalog.Service{Name: SourceService, Queue: SourceQueue})}
 	if master != "" {
 		document.Routes = []routing.Route{{Name: "parley_audit_master", Service: MasterService, Address: master}}
 	}

@@ -85,10 +85,11 @@ type Change struct {
 	Large *Large `cbor:"13,keyasint,omitempty"`
 
 	// Key is a JSON object with the row's key columns, and Actor is who the application says has acted.
-	// These three are shipped within Origin; see packDetails.
+	// Types is the id of the ddl row that has the types of the columns. These four are shipped within Origin; see packDetails.
 	Key     []byte  `cbor:"-"`
 	Actor   string  `cbor:"-"`
 	Context Context `cbor:"-"`
+	Types   string  `cbor:"-"`
 }
 
 // Large has the sizes of a change's documents, whose bytes follow one another through its pieces.
@@ -111,7 +112,7 @@ func (c Change) documentBytes() int { return len(c.Before) + len(c.After) + len(
 func (c Change) detailBytes() int {
 	const names = 100
 	size := len(c.Key) + len(c.Actor) + len(c.Context.Role) + len(c.Context.Application) + len(c.Context.Client) + len(c.Context.Reason)
-	if size == 0 {
+	if size += len(c.Types); size == 0 {
 		return 0
 	}
 	return size + names

@@ -50,6 +50,7 @@ type details struct {
 	Key     json.RawMessage `json:"key,omitempty"`
 	Actor   string          `json:"actor,omitempty"`
 	Context Context         `json:"context,omitzero"`
+	Types   string          `json:"types,omitempty"`
 	// Op, Schema and Table are those of a gap or ddl row.
 	Op     Op     `json:"op,omitempty"`
 	Schema string `json:"schema,omitempty"`
@@ -60,7 +61,7 @@ type details struct {
 
 // packDetails turns a change into its shipped form.
 func packDetails(c Change) Change {
-	d := details{Actor: refuse.Cut(c.Actor, contextBytes), Context: Context{
+	d := details{Types: c.Types, Actor: refuse.Cut(c.Actor, contextBytes), Context: Context{
 		refuse.Cut(c.Context.Role, contextBytes), refuse.Cut(c.Context.Application, contextBytes),
 		refuse.Cut(c.Context.Client, contextBytes), refuse.Cut(c.Context.Reason, reasonBytes),
 	}}
@@ -71,8 +72,8 @@ func packDetails(c Change) Change {
 		d.Op, d.Schema, d.Table = c.Op, c.Schema, c.Table
 		c.Op, c.Schema, c.Table = Insert, notesSchema, table
 	}
-	c.Key, c.Actor, c.Context = nil, "", Context{}
-	if d.Key == nil && d.Actor == "" && d.Context == (Context{}) && d.Op == "" && !bytes.HasPrefix(c.Origin, []byte(detailsPrefix)) {
+	c.Key, c.Actor, c.Context, c.Types = nil, "", Context{}, ""
+	if d.Key == nil && d.Actor+d.Types == "" && d.Context == (Context{}) && d.Op == "" && !bytes.HasPrefix(c.Origin, []byte(detailsPrefix)) {
 		return c
 	}
 	rest := []byte("}")
@@ -109,7 +110,7 @@ func splitOrigin(packed []byte) (d details, origin []byte) {
 func unpackDetails(c Change) Change {
 	var d details
 	d, c.Origin = splitOrigin(c.Origin)
-	c.Key, c.Actor, c.Context = d.Key, d.Actor, d.Context
+	c.Key, c.Actor, c.Context, c.Types = d.Key, d.Actor, d.Context, d.Types
 	if c.Schema == notesSchema && c.Table == noteTables[d.Op] {
 		c.Op, c.Schema, c.Table = d.Op, d.Schema, d.Table
 	}

@@ -15,7 +15,7 @@ const (
 	retentionService = "//parley/audit/Retention"
 	messageType      = "//parley/audit/Batch"
 	masterQueue      = "parley_audit"
-	sourceQueue      = "parley_audit_source"
+	SourceQueue      = "parley_audit_source"
 	// BuiltinName is the name under which the catalog knows Handle.
 	BuiltinName = "audit"
 

@@ -53,6 +53,15 @@ func OpenShipper(ctx context.Context, client *parley.Client, options ShipperOpti
 	return shipper, prepareChild(ctx, client, options)
 }
 
+// Patient returns a shipper that waits for a child that is down, for as long as a call's context lasts.
+func (s *Shipper) Patient() *Shipper {
+	const forever = 100 * 365 * 24 * time.Hour
+	patient := *s
+	patient.Client = new(*s.Client)
+	parley.WithRetryFor(forever)(patient.Client)
+	return &patient
+}
+
 // Part names a part of ShippedTable that belongs to this source.
 func (s *Shipper) Part(kind string) string { return kind + "#" + s.Options.Source }
 

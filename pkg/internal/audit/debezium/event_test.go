@@ -30,7 +30,7 @@ func TestEachConnectorsEventsAreReadWithAndWithoutTheWrapper(t *testing.T) {
 		for _, event := range events {
 			text += fmt.Sprintf(form, event)
 		}
-		Equal(t, Must(r.try(text))(t).Skipped, 5)
+		Equal(t, Must(r.try(text))(t).Skipped, 4)
 		rows := r.Rows(reading.Query{})
 		var got []string
 		for i, row := range rows {
@@ -51,28 +51,24 @@ func TestABadLineIsExplained(t *testing.T) {
 	r, good := rig{audittest.New(t), t, asFile}, strings.TrimSpace(lines(2, 2))
 	with := func(old, replacement string) string { return strings.Replace(good, old, replacement, 1) }
 	for line, reason := range map[string]string{
-		`{`:                                 "the JSON breaks off",
-		good + good:                         "more follows the event at byte",
-		good + "\r" + good:                  "more follows the event at byte",
+		`{`:                                 "not valid JSON at byte 3 of the event",
 		"// a comment":                      "not valid JSON at byte 1",
-		"[":                                 "it is a JSON array",
-		"[" + good + "]":                    "it is a JSON array",
-		`{"payload":"x"}`:                   "payload is a JSON string",
+		`{"payload":"x"}`:                   "payload must be a change event",
 		`{}`:                                `it has no "op"`,
 		`{"id":1,"status":"END","ts_ms":5}`: `it has no "op"`,
 		`{"id":1,"payload":null}`:           `it has no "op"`,
-		with(`"c"`, `"x"`):                  `op: "x" is not one of`,
-		with(`"c"`, `5`):                    "op: cannot be this number",
+		with(`"c"`, `"x"`):                  `op: must be one of c, u, d, r and t`,
+		with(`"c"`, `[]`):                   "op: must be text",
 		with(`"table":"t",`, ""):            "source.table: is missing",
 		with(`"t"`, `"`+strings.Repeat("t", 600)+`"`): "the name",
-		with(`1700000000000`, `null`):                 "the event has no time",
-		with(`1700000000000`, `"noon"`):               "source.ts_ms: cannot be this string",
-		with(`1700000000000`, `9e18`):                 "source.ts_ms: cannot be this number",
+		with(`1700000000000`, `null`):                 "source.ts_ms: the event has no time",
+		with(`1700000000000`, `"noon"`):               "source.ts_ms: must be a whole number of milliseconds",
+		with(`1700000000000`, `9e18`):                 "source.ts_ms: must be a whole number of milliseconds",
 		with(`1700000000000`, `9000000000000000000`):  "the change's time is not between",
 		with(`"before":null`, `"before":[]`):          "before: must be an object or null",
 		with(`"after"`, `"later"`):                    "after: is missing",
 		with("é", "\xe9"):                             "the text is not UTF-8",
-		strings.Repeat("x", 33<<20):                   "it has over 32 MiB",
+		with("é", strings.Repeat("x", 33<<20)):        "it has over 32 MiB",
 	} {
 		Contains(t, fmt.Sprint(ErrorOf(r.try(lines(1, 1)+line+"\n"+lines(3, 3)))), "line 2: "+reason)
 	}

@@ -3,49 +3,50 @@ package debezium
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/changefile"
 )
 
 // lingerTime is how long a change from a slow pipe waits for others to share its batch.
 const lingerTime = 200 * time.Millisecond
 
-// arrival is a change, with the reader's counts at that point.
+// arrival is an event, with how many the reader had skipped by then.
 type arrival struct {
-	audit.Change
-	line, others int64
+	changefile.Event
+	skipped int64
 }
 
 // pump reads on while a batch is being stored, and does not keep changes waiting for a pipe that has gone quiet.
-func (r *run) pump(ctx context.Context, input *reader) error {
+func (s *Source) pump(ctx context.Context, input *reader, done handled) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	arrivals := readAhead(ctx, input)
-	var batch audit.Batch
+	arrivals := readAhead(ctx, input, done)
+	var waiting batch
 	var linger <-chan time.Time
 	for {
 		var err error
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-r.reportDue:
-			err = r.report(ctx, false)
+		case <-s.reports.C:
+			err = s.ReportIfAlive(ctx)
 		case <-linger:
-			err = r.flush(ctx, &batch)
+			err = s.flush(ctx, waiting.take())
 		case next, open := <-arrivals:
 			if !open {
-				r.result.Skipped = input.others
-				return cmp.Or(r.flush(ctx, &batch), ctx.Err(), unlessEOF(input.err))
+				s.result.Skipped += input.Skipped
+				return cmp.Or(s.flush(ctx, waiting.take()), ctx.Err(), unlessEOF(input.Err()))
 			}
-			if err := r.applyRules(&next.Change); err != nil {
-				r.result.Skipped = next.others
-				return cmp.Or(r.flush(ctx, &batch), fmt.Errorf("line %d: %w", next.line, err))
+			change, refusal := s.prepare(next.Event)
+			if refusal != nil {
+				s.result.Skipped += next.skipped
+				return cmp.Or(s.flush(ctx, waiting.take()), refusal)
 			}
-			if batch.Add(next.Change) {
-				err = r.flush(ctx, &batch)
-			} else if len(batch.Changes) == 1 {
+			if waiting.add(change) {
+				err = s.flush(ctx, waiting.take())
+			} else if len(waiting.changes) == 1 {
 				linger = time.After(lingerTime)
 			}
 		}
@@ -55,42 +56,25 @@ func (r *run) pump(ctx context.Context, input *reader) error {
 	}
 }
 
-// flush ships the batch and empties it.
-func (r *run) flush(ctx context.Context, batch *audit.Batch) error {
-	if len(batch.Changes) == 0 {
-		return nil
-	}
-	if err := r.rules.Save(ctx); err != nil {
-		return err
-	}
-	stream := r.standing
-	ops := r.advance(&stream, batch.Changes)
-	if err := r.shipper.Ship(ctx, audit.Stream{Name: stream.ID}, batch.Changes, ops...); err != nil {
-		return err
-	}
-	r.result.Shipped += int64(len(batch.Changes))
-	r.standing, *batch = stream, audit.Batch{}
-	r.showProgress(r.result)
-	return nil
-}
-
 // readAhead closes the channel at the end of the input or at a bad line.
-func readAhead(ctx context.Context, input *reader) <-chan arrival {
+func readAhead(ctx context.Context, input *reader, done handled) <-chan arrival {
 	// An inline change is small, so the buffer is too; a large one is not followed until the buffer has drained.
 	arrivals := make(chan arrival, 128)
 	go func() {
 		defer close(arrivals)
-		for {
-			change, err := input.next()
+		for ctx.Err() == nil {
+			event, err := input.next()
 			if err != nil {
 				return
 			}
-			select {
-			case arrivals <- arrival{change, input.line, input.others}:
-			case <-ctx.Done():
-				return
+			if isDDL := event.Op == audit.DDL; isDDL && event.Position <= done.schemaChanges || !isDDL && event.Position <= done.changes {
+				continue
 			}
-			for len(change.Before)+len(change.After)+len(change.Origin) > audit.InlineBytes && len(arrivals) > 0 && ctx.Err() == nil {
+			select {
+			case arrivals <- arrival{event, input.Skipped}:
+			case <-ctx.Done():
+			}
+			for len(event.Before)+len(event.After)+len(event.Origin) > audit.InlineBytes && len(arrivals) > 0 && ctx.Err() == nil {
 				time.Sleep(time.Millisecond)
 			}
 		}

@@ -1,38 +1,26 @@
 package debezium
 
 import (
-	"bufio"
-	"bytes"
-	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
-	"errors"
-	"fmt"
 	"io"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/changefile"
 	"github.com/parleymq/parley/pkg/internal/audit/secrets"
-	"github.com/parleymq/parley/pkg/internal/files/textfile"
 )
 
-const lineBytes = 32 << 20
-
-// reader yields a file's changes. A change's fingerprint covers its line and those of all changes before it,
+// reader numbers a file's events. A row change's fingerprint covers its text and that of all row changes before it,
 // whatever the encoding and the line ends, so two files with an equal fingerprint are equal up to there.
+// Schema changes are numbered apart and are in no fingerprint, since the first release passed over them.
 type reader struct {
-	input   io.Reader
-	lines   *bufio.Reader
-	line    int64
-	chain   [sha256.Size]byte
-	changes int64
-	keying  keying
-	// others counts the lines that are neither blank nor a change.
-	others int64
-	// err is io.EOF or the first bad line. It comes again on every read.
-	err error
+	*changefile.Reader
+	chain                  [sha256.Size]byte
+	changes, schemaChanges int64
+	keying                 keying
 }
 
-func newReader(input io.Reader) *reader { return &reader{input: input} }
+func newReader(input io.Reader) *reader { return &reader{Reader: changefile.NewReader(input)} }
 
 // keying says which fingerprints of a stream are made under the source's secret. A plain one would let
 // whoever has the rest of a line test guesses of a value that was left out.
@@ -42,7 +30,7 @@ type keying struct {
 	from int64
 }
 
-// fingerprint is that of the last change read.
+// fingerprint is that of the last row change read.
 func (r *reader) fingerprint(k keying) uint64 {
 	if k.from > 0 && r.changes >= k.from {
 		return k.secret.Fingerprint(r.chain)
@@ -50,60 +38,20 @@ func (r *reader) fingerprint(k keying) uint64 {
 	return binary.BigEndian.Uint64(r.chain[:])
 }
 
-func (r *reader) next() (audit.Change, error) {
-	for r.err == nil {
-		line, err := r.readLine()
-		if errors.Is(err, io.EOF) {
-			r.err = err
-			break
-		}
-		if err == nil && len(line) == 0 {
-			continue
-		}
-		var change audit.Change
-		if err == nil {
-			change, err = parse(line)
-			change.Position = r.changes + 1
-		}
-		switch err = cmp.Or(err, change.Check()); {
-		case errors.Is(err, errNoChange):
-			r.others++
-		case err != nil:
-			r.err = fmt.Errorf("line %d: %w", r.line, err)
-		default:
-			digest := sha256.New()
-			digest.Write(r.chain[:])
-			digest.Write(line)
-			digest.Sum(r.chain[:0])
-			r.changes = change.Position
-			change.Fingerprint = r.fingerprint(r.keying)
-			return change, nil
-		}
-	}
-	return audit.Change{}, r.err
-}
-
-// readLine returns the next line without the space around it, valid until the next call.
-func (r *reader) readLine() ([]byte, error) {
-	// Finding the encoding waits for input, so it is left until now.
-	if r.line++; r.lines == nil {
-		r.lines = bufio.NewReaderSize(textfile.NewReader(r.input), 64<<10)
-	}
-	line, err := r.lines.ReadSlice('\n')
-	if errors.Is(err, bufio.ErrBufferFull) {
-		line = bytes.Clone(line)
-	}
-	for errors.Is(err, bufio.ErrBufferFull) && len(line) <= lineBytes {
-		var more []byte
-		more, err = r.lines.ReadSlice('\n')
-		line = append(line, more...)
-	}
+func (r *reader) next() (changefile.Event, error) {
+	event, err := r.Next()
 	switch {
-	case len(line) > lineBytes:
-		return nil, fmt.Errorf("it has over %d MiB", lineBytes>>20)
-	case err != nil && (len(line) == 0 || !errors.Is(err, io.EOF)):
-		return nil, err
+	case err != nil:
+	case event.Op == audit.DDL:
+		r.schemaChanges++
+		event.Position = r.schemaChanges
+	default:
+		digest := sha256.New()
+		digest.Write(r.chain[:])
+		digest.Write(r.Text())
+		digest.Sum(r.chain[:0])
+		r.changes++
+		event.Position, event.Fingerprint = r.changes, r.fingerprint(r.keying)
 	}
-	// Joined files have byte order marks within, and old Windows tools end a file with Ctrl-Z.
-	return bytes.Trim(line, " \t\r\n\uFEFF\x1A"), nil
+	return event, err
 }

@@ -7,32 +7,53 @@ import (
 
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/secrets"
+	"github.com/parleymq/parley/pkg/parley"
 )
 
 // lastReportTime bounds how long an interrupted run goes on, to report.
 const lastReportTime = 5 * time.Second
 
-// report tells the master how far the input and the changes of rules have been shipped, so that it shows what it lacks.
-func (r *run) report(ctx context.Context, stopped bool) error {
-	recorded := r.rules.Recorded()
-	if recorded > 0 {
-		if err := r.shipper.Report(ctx, secrets.Stream, audit.Report{Position: recorded}); err != nil {
-			return err
+// ReportIfAlive sends a sign of life, unless Options.Alive denies that there is any.
+func (s *Source) ReportIfAlive(ctx context.Context) error {
+	if s.options.Alive != nil && !s.options.Alive() {
+		return nil
+	}
+	return s.report(ctx, false)
+}
+
+// ReportDue ticks when ReportIfAlive should be called, by a caller that is not within ShipPart.
+func (s *Source) ReportDue() <-chan time.Time { return s.reports.C }
+
+// report tells the master how far each stream has been shipped, so that it shows what it lacks.
+func (s *Source) report(ctx context.Context, stopped bool) error {
+	log, err := s.readLog(ctx)
+	if err != nil {
+		return err
+	}
+	file, reported := s.standing.Value, false
+	for _, stream := range []struct {
+		name   string
+		exists bool
+		audit.Report
+	}{
+		{secrets.Stream.Name, s.rules.Recorded() > 0, audit.Report{Position: s.rules.Recorded()}},
+		{logStream, log.Revision > 0, audit.Report{Position: log.Value.Position, Stopped: log.Value.Refused}},
+		{s.standing.ID, file.Position > 0, audit.Report{Position: file.Position - file.Repeats, Stopped: stopped}},
+	} {
+		if stream.exists && err == nil {
+			reported, err = true, s.shipper.Report(ctx, audit.Stream{Name: stream.name}, stream.Report)
 		}
 	}
-	switch position := r.standing.Value.Position; {
-	case position > 0:
-		return r.shipper.Report(ctx, audit.Stream{Name: r.standing.ID}, audit.Report{Position: position, Stopped: stopped})
-	case recorded == 0:
+	if !reported {
 		// An input without a change has no stream, and its source is alive all the same.
-		return r.shipper.Ship(ctx, secrets.Stream, nil)
+		return s.shipper.Ship(ctx, secrets.Stream, nil)
 	}
-	return nil
+	return err
 }
 
 // lastReport is left out after a run that failed before its first change, which must not pass for a sign of life.
-func (r *run) lastReport(ctx context.Context, outcome error) error {
-	if outcome != nil && r.standing.Value.Position == 0 {
+func (s *Source) lastReport(ctx context.Context, outcome error) error {
+	if outcome != nil && s.standing.Value.Position == 0 {
 		return nil
 	}
 	// A run that fails the same way each time would otherwise keep its source looking healthy.
@@ -42,5 +63,17 @@ func (r *run) lastReport(ctx context.Context, outcome error) error {
 		ctx, stop = context.WithTimeout(context.WithoutCancel(ctx), lastReportTime)
 		defer stop()
 	}
-	return r.report(ctx, stopped)
+	return s.report(ctx, stopped)
+}
+
+// ShowRefusal puts the reason that the source cannot get past an event into the child's status. Nil takes it out.
+// The master is told no reason, since one names columns.
+func (s *Source) ShowRefusal(ctx context.Context, cause error) error {
+	problem := parley.ProblemRequest{Source: s.result.Source, Code: "audit_event_refused", Queue: audit.SourceQueue, Clear: cause == nil}
+	if cause != nil {
+		problem.Message = "a change event cannot be shipped: " + cause.Error()
+		problem.Fix = "correct the connector's settings, the file or the column rules, and start what has stopped again"
+	}
+	_, err := s.shipper.Client.ReportProblem(ctx, problem)
+	return err
 }

@@ -1,120 +1,129 @@
 package debezium
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"time"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/items"
-	"github.com/parleymq/parley/pkg/internal/audit/secrets"
-	"github.com/parleymq/parley/pkg/parley"
+	"github.com/parleymq/parley/pkg/internal/audit/seen"
 )
 
 var errOtherRun = errors.New("another run is shipping the same changes")
 
-// Options modify Ship.
-type Options struct {
-	// Again also sends what was shipped before, for a master that has lost it.
-	Again bool
-	// Progress is called now and then with the counts so far.
-	Progress func(Result)
-	// Rules change those that the child keeps for the source.
-	Rules secrets.Request
-	// ReportEvery is how often a long run tells the master how far it is. The default is a minute.
-	ReportEvery time.Duration
-}
-
-// Result counts what a run did with its input.
-type Result struct {
-	Source  string `json:"source"`
-	Stream  string `json:"stream,omitempty"`
-	Shipped int64  `json:"shipped"`
-	// Already counts the changes that an earlier run shipped.
-	Already int64 `json:"already_shipped"`
-	// Skipped counts tombstones and the other events that are no row change.
-	Skipped int64 `json:"skipped"`
-	// Rules are those that the source has, such as "exclude customers.card".
-	Rules []string `json:"rules,omitempty"`
-	// Compared is set, in progress alone, while the input is checked against what was shipped before.
-	Compared int64 `json:"-"`
-}
-
-type run struct {
-	shipper *audit.Shipper
-	rules   *secrets.Rules
-	options Options
-	result  Result
-	// standing is the input's stream as the child has stored it.
-	standing  items.Item[progress]
-	reportDue <-chan time.Time
-}
-
-func (r *run) showProgress(result Result) {
-	if r.options.Progress != nil {
-		r.options.Progress(result)
-	}
-}
-
 // Ship sends the changes of the input that the child has not shipped yet. Its result holds even beside an error:
 // a bad line stops the run after all before it are stored.
 func Ship(ctx context.Context, shipper *audit.Shipper, input io.Reader, options Options) (Result, error) {
-	rules, err := secrets.Open(ctx, shipper, options.Rules)
+	s, err := newSource(ctx, shipper, options)
 	if err != nil {
 		return Result{Source: shipper.Options.Source}, err
 	}
-	r := &run{shipper: shipper, rules: rules, options: options, result: Result{Source: shipper.Options.Source}}
 	source := newRereadable(input)
 	defer source.close()
-	if err := r.settleRules(ctx, source); err != nil {
-		return r.result, err
+	if err := s.settleRules(ctx, source); err != nil {
+		return s.result, err
 	}
-	ticker := time.NewTicker(cmp.Or(options.ReportEvery, time.Minute))
-	defer ticker.Stop()
-	r.reportDue = ticker.C
-	err = r.closeRules(ctx, r.ship(ctx, source))
-	return r.result, cmp.Or(err, r.lastReport(ctx, err))
+	if err = s.ship(ctx, source); err == nil {
+		err = s.rules.Unmatched()
+	}
+	err = s.Close(ctx, err)
+	return s.result, err
 }
 
-func (r *run) ship(ctx context.Context, source *rereadable) error {
-	changes := newReader(source)
-	if err := r.skipTo(ctx, changes, 1); err != nil {
+// ShipPart is Ship for one of several files that go on from one another, as those of a rotated log do.
+func (s *Source) ShipPart(ctx context.Context, input io.ReadSeeker) error {
+	source := newRereadable(input)
+	defer source.close()
+	s.standing, s.pass = items.Item[progress]{}, seen.Pass{Resumed: true}
+	if err := s.ship(ctx, source); err != nil || s.standing.Value.Position == 0 {
 		return err
 	}
-	if changes.changes == 0 {
-		r.result.Skipped = changes.others
-		return unlessEOF(changes.err)
-	}
-	stream, shipped, err := r.recognize(ctx, changes)
+	return s.report(ctx, false)
+}
+
+func (s *Source) ship(ctx context.Context, source *rereadable) error {
+	input := newReader(source)
+	done, err := s.shipHeader(ctx, input)
 	if err != nil {
 		return err
 	}
-	if !r.options.Again {
-		r.result.Already = shipped
+	if input.changes == 0 {
+		s.result.Skipped += input.Skipped
+		return unlessEOF(input.Err())
 	}
-	r.result.Stream, source.copying = stream.ID, false
-	if changes.changes != r.result.Already {
+	stream, shipped, err := s.recognize(ctx, input)
+	if err != nil {
+		return err
+	}
+	if !s.options.Again {
+		done.changes, s.result.Already = shipped, s.result.Already+shipped
+	}
+	s.result.Stream, source.copying, s.pass.Resumed = stream.ID, false, s.pass.Resumed || shipped > 0
+	if input.changes != done.changes || input.schemaChanges != done.schemaChanges {
 		again, err := source.again()
 		if err != nil {
 			return err
 		}
-		changes = newReader(again)
-		if err := r.skipTo(ctx, changes, r.result.Already); err != nil {
-			return err
+		input = newReader(again)
+	}
+	input.keying = keying{s.rules.Secret(), stream.Value.KeyedFrom}
+	if err := s.pump(ctx, input, done); err != nil || input.changes >= done.changes {
+		return err
+	}
+	return errors.New("the file changed while it was read; run this again")
+}
+
+// handled counts the events at the start of an input that need no more shipping.
+type handled struct{ changes, schemaChanges int64 }
+
+// shipHeader reads up to the first row change, by which a file is known, and ships the schema changes before it.
+func (s *Source) shipHeader(ctx context.Context, input *reader) (done handled, _ error) {
+	for {
+		var next arrival
+		if err := s.await(ctx, func(context.Context) { next.Event, _ = input.next() }); err != nil { // the reader keeps its error
+			return done, err
+		}
+		if input.Err() != nil {
+			return done, nil
+		}
+		if next.Op != audit.DDL {
+			s.rules.Observe(&next.Change)
+			return done, nil
+		}
+		change, err := s.prepare(next.Event)
+		if err == nil {
+			err = s.flush(ctx, []prepared{change})
+		}
+		if err != nil {
+			return done, err
+		}
+		done.schemaChanges++
+	}
+}
+
+// await reports while it waits for read. A read from a pipe cannot be interrupted, so after an error it is left behind,
+// and what it uses must not be used again.
+func (s *Source) await(ctx context.Context, read func(context.Context)) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		read(ctx)
+	}()
+	for {
+		select {
+		case <-done:
+			return ctx.Err()
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.reports.C:
+			if err := s.ReportIfAlive(ctx); err != nil {
+				return err
+			}
 		}
 	}
-	if changes.changes != r.result.Already {
-		return errors.New("the file changed while it was read; run this again")
-	}
-	changes.keying = keying{r.rules.Secret(), stream.Value.KeyedFrom}
-	err = r.pump(ctx, changes)
-	if errors.Is(err, parley.ErrConditionFailed) {
-		err = fmt.Errorf("%w as source %q; none is shipped twice, so run this again once it ends", errOtherRun, r.result.Source)
-	}
-	return err
 }
 
 func unlessEOF(err error) error {

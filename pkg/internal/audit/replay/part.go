@@ -108,9 +108,9 @@ func (p *part) applyDDL(row audit.Row) {
 	switch parents := audit.AncestryOf(row.After).Parents; {
 	case parents != nil:
 		p.parents = parents
-	case ddl.Change == "dropped":
+	case ddl.Change == "dropped" || ddl.Change == "truncated":
 		p.empty(row.Time)
-	case ddl.Change == "owner" || ddl.Change == "attached" || ddl.Change == "detached":
+	case ddl.Change == "owner" || ddl.Change == "attached" || ddl.Change == "detached" || ddl.Change == "types":
 	case len(p.rows.first) > 0:
 		p.reshaped = fmt.Sprintf("%s (%.300s)", row.Time.Format(time.RFC3339), ddl.Detail)
 	}

@@ -1,0 +1,87 @@
+package changefile
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/parleymq/parley/pkg/internal/audit"
+)
+
+// Place is where an event stands in its database's log.
+type Place struct {
+	// Order is the time and the position, as text that mostly sorts as the log does. It is empty for an event without a position.
+	// The time tells a restored database's changes from those that had the same positions before. Children store this text.
+	Order string
+	// Shared says that equal rows can have this place, as those of a bulk insert do.
+	Shared bool
+	// Snapshot says that the event was read from a table, and not from the log.
+	Snapshot bool
+	// Read is when the connector made the event, in Unix microseconds, or 0. One that it makes again has a later time.
+	Read int64
+}
+
+const positionBytes = 200
+
+// orderOf leaves out the microseconds, which only later connectors give.
+func orderOf(microseconds int64, position ...string) string {
+	order := fmt.Appendf(nil, "%015d", max(microseconds, 0)/1000)
+	for _, part := range position {
+		// With its length ahead of it, a longer number sorts after a shorter.
+		part = strings.Map(func(r rune) rune { return max('!', min(r, 'z')) }, part)
+		order = append(append(order, ' ', byte('A'+min(len(part), 50))), part...)
+	}
+	if len(order) > positionBytes {
+		return ""
+	}
+	return string(order)
+}
+
+func placeOf(envelope, source fields, op audit.Op) Place {
+	place := Place{Read: envelope.microseconds()}
+	position, exact := positionOf(envelope, source, op)
+	at := source.microseconds()
+	switch snapshot := string(source.get("snapshot")); {
+	case op == audit.DDL:
+		// It has no row that could be equal to another, so its time is enough where the position is missing.
+		if place.Order = orderOf(at, position...); position == nil || place.Order == "" {
+			place.Order = orderOf(cmp.Or(at, place.Read))
+		}
+	case position == nil:
+	case op == audit.Snapshot || !slices.Contains([]string{"", "null", "false", `"false"`}, snapshot):
+		// A snapshot has one position, and is never made again as it was. So its rows are ordered by when they were read.
+		if place.Shared, place.Snapshot = true, true; place.Read != 0 {
+			place.Order = orderOf(place.Read, append(position, fmt.Sprint(place.Read%1000))...)
+		}
+	default:
+		place.Order, place.Shared = orderOf(at, position...), !exact
+	}
+	return place
+}
+
+// positionOf returns nil for none, and reports whether the position is one row's alone.
+func positionOf(envelope, source fields, op audit.Op) (position []string, exact bool) {
+	has := func(name string) bool { return source.loose(name) != "" }
+	of := func(names ...string) []string {
+		for i, name := range names {
+			names[i] = source.loose(name)
+		}
+		return names
+	}
+	switch {
+	case has("commit_lsn") || has("change_lsn"):
+		return of("commit_lsn", "change_lsn", "event_serial_no"), has("change_lsn") && has("event_serial_no")
+	case has("file") && has("pos"):
+		// The statements of a compressed transaction share a position, and only their order tells them apart.
+		return append(of("file", "pos", "row"), envelope.within("transaction").loose("total_order")), has("row")
+	case has("scn"):
+		return of("scn", "txId", "rs_id", "ssn"), false
+	case has("lsn"):
+		// COPY logs many rows at once. Before version 2 a connector could use wal2json, which has one position for a transaction.
+		version := source.loose("version")
+		old := strings.HasPrefix(version, "0.") || strings.HasPrefix(version, "1.")
+		return of("txId", "lsn"), op != audit.Insert && !old && source.loose("connector") == "postgresql"
+	}
+	return nil, false
+}

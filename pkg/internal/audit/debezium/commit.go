@@ -1,0 +1,105 @@
+package debezium
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/coltypes"
+	"github.com/parleymq/parley/pkg/internal/audit/seen"
+	"github.com/parleymq/parley/pkg/parley"
+)
+
+// commitTries bounds how often a commit is planned anew because another run of the source has written first.
+const commitTries = 100
+
+// prepared is a change to which the rules have been applied.
+type prepared struct {
+	audit.Change
+	mark    seen.Mark
+	columns *coltypes.Table
+}
+
+// batch gathers as many changes as one commit can ship.
+type batch struct {
+	changes []prepared
+	size    audit.Batch
+}
+
+func (b *batch) add(change prepared) (full bool) {
+	b.changes = append(b.changes, change)
+	return b.size.Add(change.Change)
+}
+
+func (b *batch) take() []prepared {
+	changes := b.changes
+	*b = batch{}
+	return changes
+}
+
+// numbering gives the new changes of one commit their names in a stream.
+type numbering interface {
+	// name is what a change is called if it is new.
+	name(change prepared) seen.Name
+	note(change prepared, repeat bool)
+	// writes store how far the stream has then got.
+	writes(pass seen.Pass) []parley.Op
+}
+
+// committed says what a commit did with the first of the changes that it was given.
+type committed struct {
+	taken, fresh int
+	// repeats has the changes that had come before, under their first names.
+	repeats map[string][]audit.Change
+}
+
+// commit ships the new ones among the leading changes, in one commit with the index and the stream's position.
+// So a change is known as shipped exactly if it is.
+func (s *Source) commit(ctx context.Context, changes []prepared, pass *seen.Pass, stream numbering) (done committed, err error) {
+	defer func() {
+		if err != nil {
+			s.index.Forget()
+		}
+	}()
+	marks, next := make([]seen.Mark, len(changes)), pass.Clone()
+	for i := range changes {
+		marks[i] = changes[i].mark
+	}
+	done.repeats = map[string][]audit.Change{}
+	var fresh []audit.Change
+	for ; done.taken < len(changes) && !s.index.Full(); done.taken++ {
+		change := changes[done.taken]
+		name, repeat, err := next.Judge(ctx, s.index, marks[done.taken:], stream.name(change))
+		if err != nil {
+			return committed{}, err
+		}
+		stream.note(change, repeat)
+		if change.Position, change.Fingerprint = name.Position, name.Fingerprint; repeat {
+			done.repeats[name.Stream] = append(done.repeats[name.Stream], change.Change)
+		} else {
+			fresh = append(fresh, change.Change)
+		}
+	}
+	to := audit.Stream{Name: stream.name(changes[0]).Stream}
+	if err := s.shipper.Ship(ctx, to, fresh, append(stream.writes(next), s.index.Writes()...)...); err != nil {
+		return committed{}, err
+	}
+	*pass, done.fresh = next, len(fresh)
+	return done, nil
+}
+
+// sendRepeats lets the master count the repeats, and store those that a restore has taken from it.
+func (s *Source) sendRepeats(ctx context.Context, done committed) error {
+	for _, stream := range slices.Sorted(maps.Keys(done.repeats)) {
+		if err := s.shipper.Ship(ctx, audit.Stream{Name: stream}, done.repeats[stream]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Source) count(done committed) {
+	s.result.Shipped += int64(done.fresh)
+	s.result.Repeats += int64(done.taken - done.fresh)
+}

@@ -1,0 +1,170 @@
+// Package seen tells a change that a source repeats from a new one, by its place in the database's log.
+// It keeps an index of each source's changes on the child, which is written in the commits that ship them.
+package seen
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/items"
+	"github.com/parleymq/parley/pkg/parley"
+)
+
+// Name is what the master knows a change by.
+type Name struct {
+	Stream      string `cbor:"3,keyasint"`
+	Position    int64  `cbor:"4,keyasint"`
+	Fingerprint uint64 `cbor:"5,keyasint"`
+}
+
+type entry struct {
+	// Key is the change's place, a hash of its contents, and its number among the equal rows there.
+	Key  string `cbor:"1,keyasint"`
+	Read int64  `cbor:"2,keyasint,omitempty"`
+	Name
+}
+
+// The index is a sorted list, cut into pages. A page is stored under the last key that it can hold.
+const (
+	pageItems items.Table[[]byte] = audit.ShippedTable
+	// lastPage sorts after every key. It is kept small, since a live source rewrites it for each change.
+	lastPage                     = "~"
+	pageEntries, lastPageEntries = 512, 32
+	// changedPages leaves a commit room for the pages that these are cut into, and for its messages.
+	changedPages = 16
+	cachedPages  = 32
+)
+
+type page struct {
+	item    items.Item[[]byte]
+	entries []entry
+	// from is the lowest key that is known to belong to the page.
+	from    string
+	changed bool
+}
+
+// Index is one source's. Each write is conditional, so a commit fails if another run has added to the same page.
+type Index struct {
+	tables items.Tables
+	part   string
+	// pages has the latest used first.
+	pages []*page
+}
+
+// Open reads nothing yet.
+func Open(shipper *audit.Shipper) *Index {
+	return &Index{tables: shipper.Client, part: shipper.Part("seen")}
+}
+
+func (x *Index) pageOf(ctx context.Context, key string) (*page, error) {
+	i := slices.IndexFunc(x.pages, func(p *page) bool { return p.from <= key && key <= p.item.ID })
+	if i < 0 {
+		read, err := x.read(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+		if i = slices.IndexFunc(x.pages, func(p *page) bool { return p.item.ID == read.item.ID }); i < 0 {
+			x.evict()
+			i, x.pages = len(x.pages), append(x.pages, read)
+		}
+		x.pages[i].from = min(x.pages[i].from, key)
+	}
+	found := x.pages[i]
+	copy(x.pages[1:], x.pages[:i])
+	x.pages[0] = found
+	return found, nil
+}
+
+func (x *Index) evict() {
+	for i := len(x.pages) - 1; i >= 0 && len(x.pages) >= cachedPages; i-- {
+		if !x.pages[i].changed {
+			x.pages = slices.Delete(x.pages, i, i+1)
+		}
+	}
+}
+
+func (x *Index) read(ctx context.Context, key string) (*page, error) {
+	for item, err := range pageItems.List(ctx, x.tables, x.part, parley.Filter{From: key, Limit: 1}) {
+		p := &page{item: item, from: key}
+		if err == nil {
+			err = items.Unpack("a page of the index of shipped changes", item.Value, &p.entries)
+		}
+		if len(p.entries) > 0 {
+			p.from = min(key, p.entries[0].Key)
+		}
+		return p, err
+	}
+	return &page{item: items.Item[[]byte]{Key: items.Key{Part: x.part, ID: lastPage}}}, nil
+}
+
+func (p *page) search(key string) (int, bool) {
+	return slices.BinarySearchFunc(p.entries, key, func(e entry, key string) int { return strings.Compare(e.Key, key) })
+}
+
+func (x *Index) find(ctx context.Context, key string) (entry, bool, error) {
+	p, err := x.pageOf(ctx, key)
+	if err != nil {
+		return entry{}, false, err
+	}
+	if i, found := p.search(key); found {
+		return p.entries[i], true, nil
+	}
+	return entry{}, false, nil
+}
+
+func (x *Index) add(ctx context.Context, e entry) error {
+	p, err := x.pageOf(ctx, e.Key)
+	if err == nil {
+		i, _ := p.search(e.Key)
+		p.entries, p.changed = slices.Insert(p.entries, i, e), true
+	}
+	return err
+}
+
+// latest is the entry that is furthest on in the log.
+func (x *Index) latest(ctx context.Context) (entry, error) {
+	p, err := x.pageOf(ctx, lastPage)
+	if err != nil || len(p.entries) == 0 {
+		return entry{}, err
+	}
+	return p.entries[len(p.entries)-1], nil
+}
+
+// Full reports whether what has been added must be committed before more is.
+func (x *Index) Full() bool {
+	changed := 0
+	for _, p := range x.pages {
+		if p.changed {
+			changed++
+		}
+	}
+	return changed >= changedPages
+}
+
+// Writes returns the ops that store what has been added. If their commit fails, call Forget.
+func (x *Index) Writes() []parley.Op {
+	var ops []parley.Op
+	for _, p := range x.pages {
+		if !p.changed {
+			continue
+		}
+		most, kept := pageEntries, pageEntries/2
+		if p.item.ID == lastPage {
+			most, kept = lastPageEntries, 1
+		}
+		if cut := len(p.entries) - kept; len(p.entries) > most {
+			for entries := range slices.Chunk(p.entries[:cut], pageEntries) {
+				ops = append(ops, pageItems.Add(items.Key{Part: x.part, ID: entries[len(entries)-1].Key}, items.Pack(entries)))
+			}
+			p.from, p.entries = p.entries[cut-1].Key+" ", slices.Clone(p.entries[cut:])
+		}
+		p.item.Value, p.changed = items.Pack(p.entries), false
+		ops = append(ops, pageItems.Put(&p.item))
+	}
+	return ops
+}
+
+// Forget drops all that is not known to be stored.
+func (x *Index) Forget() { x.pages = nil }
