@@ -65,7 +65,7 @@ type Wakeups interface {
 	Ready(queue string)
 	// Due asks for a call of Tick at that time.
 	Due(at time.Time)
-	// Transmit asks for a call of TransmitPending.
+	// Transmit asks for a call of TransmitPending, beside those that are running: they may be waiting for a peer that hangs.
 	Transmit()
 }
 

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/google/uuid"
 
@@ -26,9 +27,9 @@ func (t *tx) claimTransmission(e *endpoint) error {
 		e.Out.Status, e.Out.SignalChanged = obstacle, false
 		return nil
 	}
-	claimed := link.Job{Handle: e.handle, From: e.Out.Sent.Sequence, Attempt: e.Out.Attempt, Claims: 1}
+	from := e.Out.Sent
 	if e.WindowOpen() {
-		for found, err := range t.segments(state.Run{Lane: state.OutLaneOf(e.Endpoint), From: claimed.From, To: e.Out.Next.Sequence}) {
+		for found, err := range t.segments(state.Run{Lane: state.OutLaneOf(e.Endpoint), From: from.Sequence, To: e.Out.Next.Sequence}) {
 			if err != nil {
 				return err
 			}
@@ -37,10 +38,18 @@ func (t *tx) claimTransmission(e *endpoint) error {
 			}
 		}
 	}
-	claimed.To = e.Out.Sent.Sequence
 	e.NoteDeparture()
-	t.jobs = append(t.jobs, claimed)
+	t.jobs = append(t.jobs, link.Claimed(e.handle, e.Endpoint, from))
 	return nil
+}
+
+// timeOut retransmits if the timer has run out, unless the dialog only waits for its turn on a link that is moving.
+func (t *tx) timeOut(e *endpoint) {
+	if t.broker.links.Progressing(e.handle) {
+		e.PostponeRetry(t.Now)
+	} else if e.TimeOut(t.Now) && e.Out.Status == "" {
+		e.Out.Status = fmt.Sprintf("no acknowledgement from %s yet; that instance may be down or have no route back", e.Link.Address)
+	}
 }
 
 // TransmitPending sends the frames that this process's commits have claimed, until none can leave. Several calls work side by side.

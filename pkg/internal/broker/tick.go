@@ -118,9 +118,7 @@ func (b *Broker) runDueDialog(ctx context.Context, handle uuid.UUID) error {
 		}
 		e.Timers.Fire(t.Now)
 		e.Expire(t.Now)
-		if e.TimeOut(t.Now) && e.Out.Status == "" {
-			e.Out.Status = fmt.Sprintf("no acknowledgement from %s yet; that instance may be down or have no route back", e.Link.Address)
-		}
+		t.timeOut(e)
 		if e.ReadyToClose() {
 			if err := t.closeDrained(e); err != nil {
 				return err

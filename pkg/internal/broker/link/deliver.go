@@ -36,24 +36,32 @@ func (l *Links) Deliver(ctx context.Context, data []byte) error {
 	case kind == transitFrame:
 		return l.deliverTransit(ctx, data)
 	}
-	reply, err := l.takeFrame(ctx, data)
-	if reply == nil {
+	_, reply, err := l.takeFrame(ctx, data)
+	switch {
+	case reply == nil:
 		return err
+	case reply.link.Address != "" && canHang(reply.link.Address):
+		l.Enqueue(answering(reply))
+	default:
+		l.acknowledge(ctx, reply, nil)
 	}
-	header := reply.Frame.Header
+	return nil
+}
+
+// acknowledge only records a failure. The frame is stored, and its sender will repeat it until an acknowledgement gets through.
+func (l *Links) acknowledge(ctx context.Context, reply *Answer, current *turn) {
+	header, err := reply.Frame.Header, refusalOf(current)
 	if reply.link.Address == "" {
 		err = fmt.Errorf("no route leads back to service %q of broker %s (%d)", header.ToService, header.ToBroker, errnum.NoRoute)
-	} else {
-		err = l.post(ctx, reply.Frame, reply.link)
+	} else if err == nil {
+		_, err = l.post(ctx, reply.Frame, reply.link, current)
 	}
-	// The frame is stored, and its sender will repeat it until an acknowledgement gets through.
 	if err != nil {
 		l.db.RecordRateLimited(ctx, parley.Event{
 			Kind: parley.EventUnacknowledged, ConversationID: header.Conversation.String(), Service: header.FromService,
 			Message: fmt.Sprintf("a frame from %q could not be acknowledged: %v", header.ToService, err),
 		})
 	}
-	return nil
 }
 
 // Exchange is Deliver for a transport that carries the acknowledgement back itself. That is nil if none is due.
@@ -67,7 +75,7 @@ func (l *Links) Exchange(ctx context.Context, data []byte) ([]byte, error) {
 	case kind == transitFrame:
 		return l.exchangeTransit(ctx, data)
 	}
-	reply, err := l.takeFrame(ctx, data)
+	_, reply, err := l.takeFrame(ctx, data)
 	if reply == nil {
 		return nil, err
 	}
@@ -105,7 +113,7 @@ func (l *Links) classify(ctx context.Context, data []byte) (frameKind, error) {
 }
 
 // takeFrame opens a frame from another instance, applies it, and records its refusal.
-func (l *Links) takeFrame(ctx context.Context, data []byte) (*Answer, error) {
+func (l *Links) takeFrame(ctx context.Context, data []byte) (wire.Content, *Answer, error) {
 	var frame wire.Frame
 	var from trust.Origin
 	var reply *Answer
@@ -128,7 +136,7 @@ func (l *Links) takeFrame(ctx context.Context, data []byte) (*Answer, error) {
 		}
 		l.db.RecordRateLimited(ctx, event)
 	}
-	return reply, err
+	return frame.Content, reply, err
 }
 
 func (l *Links) commitFrame(ctx context.Context, frame wire.Frame, from trust.Origin) (*Answer, error) {

@@ -2,6 +2,7 @@ package link
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -51,17 +52,29 @@ func (l *Links) parcelOf(frame wire.Frame, address string, sealed []byte) transp
 	return parcel
 }
 
+// errGap ends a job whose further frames the far side would drop.
+var errGap = errors.New("the far side has reported a gap")
+
+// turnOver ends a job that must let other dialogs use the link. Its messages from that sequence number are still to be sent.
+type turnOver struct{ from int64 }
+
+func (turnOver) Error() string { return "the turn is over" }
+
 // frameSender packs a run of stored segments into as few frames as will hold them.
 type frameSender struct {
 	links    *Links
 	ctx      context.Context
 	endpoint *dialog.Endpoint
+	// turn is nil for frames that pass the window.
+	turn *turn
 	// frame has all but the data.
 	frame wire.Frame
 
 	filling *wire.Data
 	filled  int
 	sent    int
+	// answer is that of the latest frame, if the transport brought one.
+	answer wire.Content
 }
 
 func (s *frameSender) send(wanted state.Run) error {
@@ -110,7 +123,11 @@ func (s *frameSender) add(found state.Segment, from int64) error {
 
 func (s *frameSender) postFragments(data *wire.Data, whole wire.Digest) error {
 	message := data.Messages[0]
-	for offset := 0; offset < len(message); offset += wire.PayloadBytes {
+	resume := 0
+	if out := s.endpoint.Out; data.First == out.Acked.Sequence && out.PartialBytes < len(message) {
+		resume = out.PartialBytes - out.PartialBytes%wire.PayloadBytes
+	}
+	for offset := resume; offset < len(message); offset += wire.PayloadBytes {
 		fragment := &wire.Fragment{
 			Offset: offset, Total: len(message), Whole: whole, Bytes: message[offset:min(len(message), offset+wire.PayloadBytes)],
 		}
@@ -129,14 +146,26 @@ func (s *frameSender) flush() error {
 	return s.post(data)
 }
 
-func (s *frameSender) post(data *wire.Data) error {
+func (s *frameSender) post(data *wire.Data) (err error) {
+	switch {
+	case s.answer.Gap:
+		return errGap
+	case s.sent > 0 && s.turn != nil && s.canResumeAt(data) && !s.turn.MayGoOn():
+		return turnOver{data.First}
+	}
 	frame := s.frame
 	frame.Content.Data = data
-	err := s.links.post(s.ctx, frame, s.endpoint.Link)
-	if err == nil {
+	if s.answer, err = s.links.post(s.ctx, frame, s.endpoint.Link, s.turn); err == nil {
 		s.sent++
 	}
 	return err
+}
+
+// canResumeAt reports whether a later turn would start with this data. Within a message that takes the far side's word,
+// which the first release does not give.
+func (s *frameSender) canResumeAt(data *wire.Data) bool {
+	signal := s.answer.Signal
+	return data.Fragment == nil || data.Fragment.Offset == 0 || signal.Received == data.First && signal.PartialBytes >= data.Fragment.Offset
 }
 
 // perMessageBytes covers a message's length prefix, so that a segment of tiny ones still fits a frame.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/parleymq/parley/pkg/internal/broker/link/flow"
 	"github.com/parleymq/parley/pkg/internal/broker/state"
 	"github.com/parleymq/parley/pkg/internal/broker/trust"
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
@@ -32,20 +33,20 @@ type Config struct {
 
 // Links are one process's links to other instances. They are safe for concurrent use.
 type Links struct {
-	config   Config
-	db       *txn.DB
-	segments *state.Segments
-	trust    *trust.Manager
-	outbox   outbox
+	config    Config
+	db        *txn.DB
+	segments  *state.Segments
+	trust     *trust.Manager
+	scheduler *flow.Scheduler[Job]
 }
 
 // New returns Links that have nothing to send yet.
 func New(segments *state.Segments, trust *trust.Manager, config Config) *Links {
-	return &Links{config: config, db: segments.DB, segments: segments, trust: trust}
+	return &Links{config: config, db: segments.DB, segments: segments, trust: trust, scheduler: flow.New[Job](segments.DB.Clock.Now, config.OnPending)}
 }
 
 // Enqueue takes a job whose claim is durable.
-func (l *Links) Enqueue(claimed Job) {
-	l.outbox.add(claimed)
-	l.config.OnPending()
-}
+func (l *Links) Enqueue(claimed Job) { l.scheduler.Add(claimed) }
+
+// Progressing reports whether a dialog's frames are on their way or in line here, for a peer that is answering.
+func (l *Links) Progressing(handle uuid.UUID) bool { return l.scheduler.Progressing(handle) }

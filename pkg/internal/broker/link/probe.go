@@ -92,7 +92,7 @@ func (l *Links) postProbe(ctx context.Context, e *dialog.Endpoint, wait time.Dur
 	waiting, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	frame := wire.Frame{Header: l.HeaderOf(e, l.db.Now()), Content: wire.Content{Probe: &wire.Probe{Contract: e.Contract}}}
-	if err := l.post(waiting, frame, e.Link); err != nil {
+	if _, err := l.post(waiting, frame, e.Link, nil); err != nil {
 		return ProbeOutcome{SendError: err}, nil
 	}
 	for {
@@ -136,7 +136,7 @@ func (l *Links) arriveProbe(ctx context.Context, frame wire.Frame, from trust.Or
 	if address := reply.link.Address; address == routing.Local && from.Local {
 		return reply, nil
 	} else if address != "" {
-		if err = l.post(ctx, reply.Frame, reply.link); err == nil {
+		if _, err = l.post(ctx, reply.Frame, reply.link, nil); err == nil {
 			return nil, nil
 		}
 		failure = dialog.BrokerError(errnum.Unreachable, "the return route fails: "+trust.ExplainSendFailure(address, err))

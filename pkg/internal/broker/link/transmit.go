@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/google/uuid"
+
+	"github.com/parleymq/parley/pkg/internal/broker/link/flow"
 	"github.com/parleymq/parley/pkg/internal/broker/state"
 	"github.com/parleymq/parley/pkg/internal/broker/trust"
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
@@ -14,23 +17,45 @@ import (
 	"github.com/parleymq/parley/pkg/internal/rules/dialog"
 	"github.com/parleymq/parley/pkg/internal/rules/routing"
 	"github.com/parleymq/parley/pkg/internal/rules/wire"
+	"github.com/parleymq/parley/pkg/parley"
 )
 
-// TransmitPending sends the frames that this process's commits have claimed, until none is left.
-// Several calls work side by side. A failure becomes the dialog's status, and the retransmission timer takes over.
+// turn is a job's turn on its link.
+type turn = flow.Turn[Job]
+
+// TransmitPending sends the frames that this process's commits have claimed, until no peer has both work and room for it.
+// A call waits for one peer at a time, so each call of OnPending needs a call of its own. A failure becomes the dialog's status,
+// and the retransmission timer takes over.
 func (l *Links) TransmitPending(ctx context.Context) {
 	defer l.trust.RenewIfDue(ctx)
 	for ctx.Err() == nil {
-		claimed, ok := l.outbox.take()
-		if !ok {
+		next := l.scheduler.Take()
+		if next == nil {
 			return
 		}
-		if err := l.transmit(ctx, claimed); err != nil && ctx.Err() == nil {
-			l.db.Logger.Warn("could not transmit", "handle", claimed.Handle, "error", err)
+		if reply := next.Work.answer; reply != nil {
+			l.acknowledge(ctx, reply, next)
+		} else {
+			l.warn(ctx, next.Work.handle, l.transmit(ctx, next.Work, next))
 		}
-		l.outbox.done(claimed)
+		if ctx.Err() != nil {
+			next.DropWaiting()
+		}
+		for _, handle := range next.End() {
+			l.warn(ctx, handle, l.config.Amend(ctx, handle, (*dialog.Endpoint).Retransmit))
+		}
 	}
 }
+
+func (l *Links) warn(ctx context.Context, handle uuid.UUID, err error) {
+	if err != nil && ctx.Err() == nil {
+		l.db.Logger.Warn("could not transmit", "handle", handle, "error", err)
+	}
+}
+
+// canHang reports whether a frame for the address waits for the far instance itself. Such a frame is never sent by a call that
+// has other peers' work to do.
+func canHang(address string) bool { return address != routing.Local && !routing.IsQueueURL(address) }
 
 // TransmitStored transmits a segment that a change stream has shown, in case its sender died before doing so.
 // Keys of other items are ignored.
@@ -55,55 +80,99 @@ func (l *Links) TransmitStored(ctx context.Context, key store.Key) error {
 	if !e.Peer.Heard || found.End.Sequence > e.Out.Sent.Sequence {
 		return nil
 	}
-	return txn.Unavailable(l.transmit(ctx, Job{Handle: handle, From: found.Start.Sequence, To: found.End.Sequence, Attempt: e.Out.Attempt}))
+	stored := Job{
+		handle: handle, peer: peerOf(e.Link), from: found.Start.Sequence, to: found.End.Sequence, bytes: found.End.Bytes - found.Start.Bytes,
+		attempt: e.Out.Attempt, repeat: true,
+	}
+	if canHang(e.Link.Address) {
+		l.Enqueue(stored)
+		return nil
+	}
+	return txn.Unavailable(l.transmit(ctx, stored, nil))
 }
 
 // transmit sends the frames of one job, unless a later attempt has replaced it. It writes only to record a failure.
-func (l *Links) transmit(ctx context.Context, claimed Job) error {
+// Without a turn, the frames pass the peer's window.
+func (l *Links) transmit(ctx context.Context, claimed Job, current *turn) error {
 	if err := l.db.CheckRunning(ctx); err != nil {
 		return txn.UnlessStopped(err)
 	}
 	// The time is taken before the read. A frame dated after the state that it shows could outlive the dialog's tombstone.
 	now := l.db.Now()
-	e, err := txn.Fetch[dialog.Endpoint](ctx, l.db, state.EndpointKey(claimed.Handle))
-	if e == nil || e.Out.Attempt != claimed.Attempt || e.Link.Address == "" || e.Owes() == "" {
+	e, err := txn.Fetch[dialog.Endpoint](ctx, l.db, state.EndpointKey(claimed.handle))
+	if e == nil || e.Out.Attempt != claimed.attempt || e.Link.Address == "" || e.Owes() == "" {
 		return err
 	}
-	sender := frameSender{links: l, ctx: ctx, endpoint: e, frame: l.frameOf(e, now)}
-	err = sender.send(state.Run{Lane: state.OutLaneOf(e), From: max(claimed.From, e.Out.Acked.Sequence), To: claimed.To})
+	sender := frameSender{links: l, ctx: ctx, endpoint: e, turn: current, frame: l.frameOf(e, now)}
+	if err = refusalOf(current); err == nil {
+		err = sender.send(state.Run{Lane: state.OutLaneOf(e), From: max(claimed.from, e.Out.Acked.Sequence), To: claimed.to})
+	}
+	if rest, ok := errors.AsType[turnOver](err); ok {
+		claimed.from, claimed.claims = rest.from, 0
+		l.Enqueue(claimed)
+		return nil
+	}
 	// Missing segments have been acknowledged meanwhile; if they are lost instead, the next claim says so.
-	if err == nil || errors.Is(err, state.ErrMissing) || ctx.Err() != nil {
+	if err == nil || errors.Is(err, errGap) || errors.Is(err, state.ErrMissing) || ctx.Err() != nil {
 		return nil
 	}
 	l.trust.NoteSendFailure(e.Link.Identity, err)
-	return l.config.Amend(ctx, claimed.Handle, func(failed *dialog.Endpoint) {
+	return l.config.Amend(ctx, claimed.handle, func(failed *dialog.Endpoint) {
 		failed.Out.Status, failed.Out.Throttled = trust.ExplainSendFailure(e.Link.Address, err), true
 		if sender.sent == 0 && errors.Is(err, transport.ErrNotSent) && failed.Link.Address == e.Link.Address {
-			failed.NoteUnsent(claimed.Claims)
+			failed.NoteUnsent(claimed.claims)
 		}
 	})
 }
 
-// post sends a frame to an address, and takes in the answer if the transport brings one back.
-func (l *Links) post(ctx context.Context, frame wire.Frame, link dialog.Link) error {
+// heldBack is the failure of the latest probe, for a frame that did not leave because of it.
+type heldBack struct{ error }
+
+func (heldBack) Is(target error) bool { return target == transport.ErrNotSent }
+
+func refusalOf(current *turn) error {
+	if current == nil || current.Refusal == nil {
+		return nil
+	}
+	return heldBack{current.Refusal}
+}
+
+// post sends a frame to an address. If the transport brings an answer back, post takes it in and returns its content.
+func (l *Links) post(ctx context.Context, frame wire.Frame, link dialog.Link, current *turn) (wire.Content, error) {
 	if link.Address == routing.Local {
 		answer, err := l.commitFrame(ctx, frame, trust.Origin{Local: true})
 		if answer != nil {
 			_, err = l.commitFrame(ctx, answer.Frame, trust.Origin{Local: true})
 		}
-		return err
+		return wire.Content{}, err
 	}
 	sealed, err := l.trust.Seal(ctx, frame, link)
 	if err != nil {
-		return errors.Join(transport.ErrNotSent, err)
+		return wire.Content{}, errors.Join(transport.ErrNotSent, err)
 	}
-	answer, err := l.config.Transport.Send(ctx, l.parcelOf(frame, link.Address, sealed))
+	answer, err := l.send(ctx, l.parcelOf(frame, link.Address, sealed), current)
 	if err != nil || len(answer) == 0 {
-		return err
+		return wire.Content{}, err
 	}
-	if _, err := l.takeFrame(ctx, answer); err != nil {
+	taken, _, err := l.takeFrame(ctx, answer)
+	if err != nil {
 		// Not wrapped, so that it never matches transport.ErrNotSent: the frame did arrive.
-		return fmt.Errorf("its answer could not be used: %s", err.Error())
+		return wire.Content{}, fmt.Errorf("its answer could not be used: %s", err.Error())
 	}
-	return nil
+	return taken, nil
+}
+
+// send hands a parcel to the transport, and tells the turn what that has shown about the link.
+func (l *Links) send(ctx context.Context, parcel transport.Parcel, current *turn) ([]byte, error) {
+	if current == nil {
+		return l.config.Transport.Send(ctx, parcel)
+	}
+	current.Leaving()
+	answer, err := l.config.Transport.Send(ctx, parcel)
+	if _, refused := errors.AsType[*parley.Error](err); refused || err == nil {
+		current.Answered()
+	} else {
+		current.Failed(err)
+	}
+	return answer, err
 }

@@ -12,7 +12,6 @@ import (
 )
 
 const (
-	transmitters = 64
 	// longestSleep covers lost wake-ups, other processes on the same store, and a clock that jumps.
 	longestSleep = time.Second
 	// shortestSleep prevents a busy loop while work stays due, as it does when an index lags.
@@ -38,7 +37,7 @@ type runner struct {
 func newRunner(clock clock.Clock, logger *slog.Logger, onReady func(queue string)) *runner {
 	return &runner{
 		clock: clock, logger: logger, onReady: onReady,
-		transmit: make(chan struct{}, transmitters), earlier: make(chan struct{}, 1),
+		transmit: make(chan struct{}, 1), earlier: make(chan struct{}, 1),
 	}
 }
 
@@ -69,18 +68,17 @@ func signal(channel chan struct{}) {
 func (r *runner) run(ctx context.Context, b *broker.Broker, items store.Store) {
 	var workers sync.WaitGroup
 	defer workers.Wait()
-	for range transmitters {
-		workers.Go(func() {
-			for {
-				select {
-				case <-r.transmit:
-					b.TransmitPending(ctx)
-				case <-ctx.Done():
-					return
-				}
+	workers.Go(func() {
+		// The peers' windows bound how many of these run. A fixed number could all be waiting for peers that hang.
+		for {
+			select {
+			case <-r.transmit:
+				workers.Go(func() { b.TransmitPending(ctx) })
+			case <-ctx.Done():
+				return
 			}
-		})
-	}
+		}
+	})
 	if expirer, ok := items.(store.Expirer); ok {
 		workers.Go(func() {
 			r.every(ctx, expireEvery, "delete expired items", func() error { return expirer.Expire(ctx, r.clock.Now()) })

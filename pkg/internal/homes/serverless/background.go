@@ -7,8 +7,7 @@ import (
 )
 
 const (
-	transmitters = 8
-	flushEvery   = 100 * time.Millisecond
+	flushEvery = 100 * time.Millisecond
 	// transmitGrace is how long an answer waits for a far instance. Retransmission takes over after it.
 	transmitGrace = 10 * time.Second
 )
@@ -20,11 +19,7 @@ func (in *Instance) startBackground(ctx context.Context) (finish func()) {
 	waking, stopWaking := endingEarly(ctx, wakeupMargin)
 	finishing := make(chan struct{})
 	var workers sync.WaitGroup
-	for range transmitters {
-		workers.Go(func() {
-			repeat(in.wakeups.transmit, finishing, func() { in.broker.TransmitPending(transmitting) })
-		})
-	}
+	workers.Go(func() { startEach(in.wakeups.transmit, finishing, func() { in.broker.TransmitPending(transmitting) }) })
 	ticker := time.NewTicker(flushEvery)
 	workers.Go(func() { repeat(ticker.C, finishing, func() { in.flushWakeups(waking) }) })
 	return func() {
@@ -36,6 +31,27 @@ func (in *Instance) startBackground(ctx context.Context) (finish func()) {
 		workers.Wait()
 		// A transmission can commit too.
 		in.flushWakeups(waking)
+	}
+}
+
+// startEach starts do at each signal, and once more at the end. It returns when the last has returned.
+// The peers' windows bound how many run. A fixed number could all be waiting for peers that hang.
+func startEach(signals, end <-chan struct{}, do func()) {
+	returned := make(chan struct{})
+	for running := 0; end != nil || running > 0; {
+		select {
+		case <-returned:
+			running--
+			continue
+		case <-end:
+			end = nil
+		case <-signals:
+		}
+		running++
+		go func() {
+			do()
+			returned <- struct{}{}
+		}()
 	}
 }
 

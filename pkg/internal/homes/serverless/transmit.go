@@ -10,6 +10,8 @@ import (
 	"github.com/parleymq/parley/pkg/internal/ports/store"
 )
 
+const dialogsAtOnce = 8
+
 // tableStream is what the functions read of the instance's own stream.
 type tableStream struct {
 	Records []struct {
@@ -42,7 +44,7 @@ func Transmit(ctx context.Context, in *Instance, data []byte) (json.RawMessage, 
 		byDialog[key.Partition] = append(byDialog[key.Partition], key)
 	}
 	var dialogs errgroup.Group
-	dialogs.SetLimit(transmitters)
+	dialogs.SetLimit(dialogsAtOnce)
 	for _, segments := range byDialog {
 		dialogs.Go(func() (failure error) {
 			for _, key := range segments {

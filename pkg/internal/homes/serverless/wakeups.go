@@ -24,7 +24,7 @@ type wakeups struct {
 }
 
 func newWakeups() *wakeups {
-	return &wakeups{transmit: make(chan struct{}, transmitters), ready: map[string]bool{}, wokenAt: map[string]time.Time{}}
+	return &wakeups{transmit: make(chan struct{}, 1), ready: map[string]bool{}, wokenAt: map[string]time.Time{}}
 }
 
 func (w *wakeups) Transmit() {

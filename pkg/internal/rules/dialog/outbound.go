@@ -1,6 +1,7 @@
 package dialog
 
 import (
+	"encoding/binary"
 	"time"
 
 	"github.com/google/uuid"
@@ -20,6 +21,8 @@ const (
 
 // MaxRetryDelay caps the doubling delay between retransmissions.
 const MaxRetryDelay = time.Minute
+
+const postponement = 5 * time.Second
 
 // fastRetransmits is how often in a row a reported gap is retransmitted at once. After that it waits for the timer.
 const fastRetransmits = 3
@@ -74,6 +77,8 @@ type Outbound struct {
 	Lane      uuid.UUID `cbor:"12,keyasint,omitzero"`
 	Base      int64     `cbor:"13,keyasint,omitempty"`
 	LaneGiven bool      `cbor:"14,keyasint,omitempty"`
+	// PartialBytes of the first unacknowledged message are known to have arrived. It only saves sending them again.
+	PartialBytes int `cbor:"15,keyasint,omitempty"`
 }
 
 // Unacknowledged counts the messages in the transmission queue.
@@ -165,7 +170,24 @@ func (e *Endpoint) ScheduleRetry(now int64, firstDelay time.Duration) {
 		e.resetBackoff()
 		e.Out.SignalChanged = false
 	case e.Out.RetryAt == 0:
-		e.Out.RetryAt = now + int64(backoff.Delay(firstDelay, MaxRetryDelay, e.Out.Failures))
+		e.Out.RetryAt = now + int64(e.retryDelay(firstDelay))
+	}
+}
+
+// retryDelay takes up to a quarter off each delay but the first, so that dialogs that failed together do not try again together.
+func (e *Endpoint) retryDelay(first time.Duration) time.Duration {
+	delay := backoff.Delay(first, MaxRetryDelay, e.Out.Failures)
+	if e.Out.Failures == 0 {
+		return delay
+	}
+	jitter := uuid.NewSHA1(e.Conversation, binary.BigEndian.AppendUint32(nil, e.Out.Attempt))[0]
+	return delay - delay/4*time.Duration(jitter)/256
+}
+
+// PostponeRetry gives a transmission that is making progress more time, if its timer has run out.
+func (e *Endpoint) PostponeRetry(now int64) {
+	if e.Out.RetryAt != 0 && e.Out.RetryAt <= now {
+		e.Out.RetryAt = now + int64(postponement)
 	}
 }
 
@@ -233,7 +255,7 @@ func (e *Endpoint) Acknowledge(signal wire.Signal, at Mark, now int64) {
 	case signal.Digest != at.Digest:
 		e.Fail(ownRestore, peerRestore, now)
 	default:
-		out.Acked = at
+		out.Acked, out.PartialBytes = at, 0
 		if out.Sent.Sequence < at.Sequence {
 			e.Claim(at)
 		}

@@ -19,6 +19,9 @@ func (e *Endpoint) Signal() wire.Signal {
 		Closed:    e.Closed(),
 		SawClosed: e.Peer.Closed,
 	}
+	if e.Accepting() {
+		signal.PartialBytes = e.In.PartialBytes
+	}
 	if e.Out.EndSent && e.Raised == nil {
 		signal.End = &wire.End{Sequence: e.Out.Next.Sequence, Listening: !e.Ended}
 	}
@@ -57,10 +60,23 @@ func (e *Endpoint) Hear(content wire.Content, now int64) {
 		e.Draining = true
 		e.sendEnd()
 	}
+	e.hearPartial(content)
 	if content.Gap {
 		e.RetransmitGap(content.Attempt)
 	}
 	e.settle(now)
+}
+
+// hearPartial notes where a large message can resume. Only a gap lowers that, as after a restore of the other side.
+func (e *Endpoint) hearPartial(content wire.Content) {
+	switch signal, out := content.Signal, &e.Out; {
+	case signal.Received != out.Acked.Sequence || e.Unacknowledged() == 0:
+	case signal.PartialBytes > out.PartialBytes:
+		out.PartialBytes = signal.PartialBytes
+		e.resetBackoff()
+	case content.Gap:
+		out.PartialBytes = signal.PartialBytes
+	}
 }
 
 func (e *Endpoint) hearEnd(end wire.End, now int64) {

@@ -32,6 +32,9 @@ func (c Content) check() error {
 	if !isSequence(signal.Received) || !isSequence(signal.Acked) || signal.End != nil && !isSequence(signal.End.Sequence) {
 		return errors.New("a sequence number is out of range")
 	}
+	if signal.PartialBytes < 0 || signal.PartialBytes > MaxMessageBytes {
+		return errors.New("more of a message is acknowledged than a message can hold")
+	}
 	if signal.Error != nil && utf8.RuneCountInString(signal.Error.Description) > limits.DescriptionChars {
 		return errors.New("an error's description is too long")
 	}

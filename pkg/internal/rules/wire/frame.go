@@ -103,6 +103,8 @@ type Signal struct {
 	// Closed says that this side is gone for good; SawClosed acknowledges the same of the other.
 	Closed    bool `cbor:"10,keyasint,omitempty"`
 	SawClosed bool `cbor:"11,keyasint,omitempty"`
+	// PartialBytes of message Received have come as fragments, and need not come again. The first release does not send it.
+	PartialBytes int `cbor:"12,keyasint,omitempty"`
 }
 
 // End is EndDialog.

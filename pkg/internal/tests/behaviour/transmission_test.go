@@ -33,13 +33,13 @@ func TestMessagesWaitWithAReasonWhileTheFarInstanceIsDown(t *testing.T) {
 			[]any{2, handle, "Orders", "message", int64(2), "end", int64(2)})
 		Contains(t, rows[0].Status, "cannot reach http://far.test (9753)", "connection refused")
 
-		var delays []float64
-		for range 6 {
+		for _, longest := range []float64{4, 8, 16, 32, 60, 60} {
 			delay := waiting(t, near)[0].RetryAt.Sub(c.Clock.Now())
-			delays = append(delays, delay.Round(time.Second).Seconds())
+			if seconds := delay.Round(time.Second).Seconds(); seconds > longest || seconds < longest*3/4 {
+				t.Fatalf("a delay of %v is not within a quarter below %v seconds", delay, longest)
+			}
 			c.Advance(delay + time.Millisecond)
 		}
-		Equal(t, delays, []float64{4, 8, 16, 32, 60, 60})
 
 		near.Restart()
 		c.Unreachable[far.Config.Address] = false

@@ -2,7 +2,6 @@
 package httptransport
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -19,10 +18,7 @@ import (
 	"github.com/parleymq/parley/pkg/parley"
 )
 
-const (
-	dialTimeout     = 5 * time.Second
-	exchangeTimeout = 25 * time.Second
-)
+const dialTimeout = 5 * time.Second
 
 // Transport implements transport.Transport.
 type Transport struct{ client *http.Client }
@@ -30,7 +26,6 @@ type Transport struct{ client *http.Client }
 // New makes a transport. A nil TLS configuration trusts the system's authorities.
 func New(tlsConfig *tls.Config) *Transport {
 	return &Transport{&http.Client{
-		Timeout: exchangeTimeout,
 		// A frame goes only where a route says.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		Transport: &http.Transport{
@@ -46,10 +41,14 @@ func New(tlsConfig *tls.Config) *Transport {
 // Send implements transport.Transport.
 func (t *Transport) Send(ctx context.Context, parcel transport.Parcel) ([]byte, error) {
 	target := strings.TrimSuffix(parcel.Address, "/") + "/v1/frames"
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, target, bytes.NewReader(parcel.Frame))
+	ctx, watchdog, stop := watch(ctx)
+	defer stop()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, target, watchdog.body(parcel.Frame))
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", transport.ErrNotSent, err)
 	}
+	request.ContentLength = int64(len(parcel.Frame))
+	request.GetBody = func() (io.ReadCloser, error) { return watchdog.body(parcel.Frame), nil }
 	request.Header.Set("Content-Type", "application/octet-stream")
 	response, err := t.client.Do(request)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
