@@ -51,6 +51,10 @@ func (t *tx) conclude() error {
 
 // propagate marks an endpoint's group as having messages to read, and releases the endpoint's successor once that may start.
 func (t *tx) propagate(e *endpoint) error {
+	// A built-in handler's timers only look after their dialog, so they do not keep a drained one open.
+	if e.Drained() && t.Catalog.HasBuiltin(e.Queue) {
+		e.Timers = e.Timers.Fired()
+	}
 	if e.NeedsListing() {
 		group, err := t.group(e.Queue, e.Group)
 		if err != nil {

@@ -109,7 +109,7 @@ func (t *tx) closeDrained(e *endpoint) error {
 	if err != nil {
 		return err
 	}
-	if group.Needs(e.handle) {
+	if group.Needs(e.handle) && !t.Catalog.HasBuiltin(e.Queue) {
 		e.Kept, group.Kept = true, e.handle
 		return nil
 	}

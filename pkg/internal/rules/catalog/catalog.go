@@ -95,6 +95,11 @@ func (c *Catalog) HasService(name string) bool {
 // Retains reports whether the queue keeps received and sent messages until their dialog ends.
 func (c *Catalog) Retains(queue string) bool { return c.queues[queue].Retention }
 
+// HasBuiltin reports whether one of Parley's own handlers reads the queue.
+func (c *Catalog) HasBuiltin(queue string) bool {
+	return c.queues[queue].Activation != nil && c.queues[queue].Activation.Builtin != ""
+}
+
 // Accept returns the service if others may begin dialogs with it on the contract.
 func (c *Catalog) Accept(serviceName, contract string) (Service, error) {
 	service, err := c.Service(serviceName)

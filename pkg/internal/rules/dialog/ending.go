@@ -173,16 +173,17 @@ func (e *Endpoint) LaneOwner() uuid.UUID {
 
 func (e *Endpoint) closesItself() bool { return e.Succession.Keyed && e.Draining && e.Stranded() == 0 }
 
-func (e *Endpoint) drained() bool {
+// Drained reports whether a keyed dialog has heard the far side's end of a drain, so that it will close itself.
+func (e *Endpoint) Drained() bool {
 	return e.closesItself() && !e.Ended && e.Failure == nil && e.Peer.EndedAt != 0
 }
 
 // Lingering reports whether a drained dialog stays open for a timer, or for its group. It closes itself afterwards.
-func (e *Endpoint) Lingering() bool { return e.drained() && (len(e.Timers) > 0 || e.Kept) }
+func (e *Endpoint) Lingering() bool { return e.Drained() && (len(e.Timers) > 0 || e.Kept) }
 
 // ReadyToClose reports whether a drained, keyed dialog has nothing left to read or wait for, and should be ended for its user.
 func (e *Endpoint) ReadyToClose() bool {
-	return e.drained() && !e.Lingering() && !e.hasWaiting() && !e.Succession.Waiting
+	return e.Drained() && !e.Lingering() && !e.hasWaiting() && !e.Succession.Waiting
 }
 
 func (e *Endpoint) sendEnd() {

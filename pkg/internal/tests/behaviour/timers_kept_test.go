@@ -110,3 +110,16 @@ func TestTimersThatGoWithoutTheirApplicationsEndLeaveAnEvent(t *testing.T) {
 		Contains(t, said, cause, `dropped 1 timer, such as "late"`)
 	}
 }
+
+func TestTheTimersOfABuiltInHandlerKeepNoDialogOpen(t *testing.T) {
+	t.Parallel()
+	c := NewCluster(t, Memory)
+	n := c.Add("shop", shop)
+	Must(n.Apply("queues: [{name: orders, activation: {builtin: audit}}]", parley.ApplyOptions{}))(t)
+	sendByKey(t, n, "rows")
+	batch := n.Take("orders")
+	Must(n.Do(batch.Lease, timerIn(batch.Messages[0].Handle, "rotate", time.Hour), timerIn("", "receipt", time.Hour)))(t)
+	Must(n.Send(AsAdmin(t), lastByKey(), ""))(t)
+	c.Settle()
+	expectNothingOpen(t, n)
+}
