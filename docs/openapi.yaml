@@ -1399,6 +1399,7 @@ components:
         retention: {type: boolean}
         poison: {type: string, enum: [park, disable_queue, "off"], description: park if absent}
         activation: {$ref: "#/components/schemas/CatalogActivation"}
+        database: {type: string, description: "The SQL Server database that it was imported from. Kept if absent, and changed only with prune."}
         max_attempts: {type: integer, minimum: 1, maximum: 10000, default: 5, description: The failures in a row that set off the poison policy}
     CatalogActivation:
       type: object

@@ -4,7 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,21 +17,36 @@ import (
 
 func importCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "import FILE",
-		Short: "Convert a T-SQL script's Service Broker objects to a YAML catalog",
-		Long: `Convert a T-SQL script's Service Broker objects to a YAML catalog. It needs no instance; - reads standard input.
+		Use:   "import FILE|DIRECTORY...",
+		Short: "Convert the Service Broker objects of T-SQL scripts to a YAML catalog",
+		Long: `Convert the Service Broker objects of T-SQL scripts to a YAML catalog. It needs no instance.
+Several files, or the .sql files under a directory, make one catalog, in any order; - reads standard input.
 What is skipped or needs a decision is listed by line, and the decisions also head the YAML as comments.`,
-		Example:           "  parley import setup.sql > catalog.yaml",
-		Args:              cobra.ExactArgs(1),
+		Example:           "  parley import setup.sql > catalog.yaml\n  parley import Sales/ Stock/ --var Environment=live > catalog.yaml",
+		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: cobra.FixedCompletions([]string{"sql"}, cobra.ShellCompDirectiveFilterFileExt),
-		RunE:              func(command *cobra.Command, args []string) error { return convertScript(command, args[0]) },
 	}
+	scripts := addScriptFlags(command)
+	command.RunE = scripts.convert
 	command.Flags().Bool("json", false, "print the catalog as one JSON object")
 	return command
 }
 
-func convertScript(command *cobra.Command, path string) error {
-	file, notes, err := importScript(command, path, catalog.BuiltIn())
+// scriptFlags stand for what sqlcmd takes on its command line.
+type scriptFlags struct {
+	database  string
+	variables []string
+}
+
+func addScriptFlags(command *cobra.Command) *scriptFlags {
+	flags := &scriptFlags{}
+	command.Flags().StringVar(&flags.database, "database", "", "the `NAME` of the database that T-SQL scripts start in, before any USE")
+	command.Flags().StringArrayVar(&flags.variables, "var", nil, "`NAME=VALUE` for $(NAME) in T-SQL scripts; may be repeated")
+	return flags
+}
+
+func (f *scriptFlags) convert(command *cobra.Command, paths []string) error {
+	file, notes, err := f.importScripts(command, paths, catalog.BuiltIn())
 	if err != nil {
 		return err
 	}
@@ -54,15 +69,15 @@ func convertScript(command *cobra.Command, path string) error {
 		if note.Kind != tsql.Decide {
 			continue
 		}
-		if err := out.line("# %s:%d: %s", file.Name, note.Line, note.Message); err != nil {
+		if err := out.line("# %s:%d: %s", note.File, note.Line, note.Message); err != nil {
 			return err
 		}
 	}
 	return catalogfile.WriteYAML(out.stdout, document)
 }
 
-// readScript imports on top of the instance's catalog, whose objects the script may alter.
-func readScript(ctx context.Context, run invocation) (*catalogfile.File, error) {
+// read imports on top of the instance's catalog, whose objects the scripts may alter.
+func (f *scriptFlags) read(ctx context.Context, run invocation) (*catalogfile.File, error) {
 	text, err := run.client.Catalog(ctx)
 	if err != nil {
 		return nil, err
@@ -71,26 +86,32 @@ func readScript(ctx context.Context, run invocation) (*catalogfile.File, error) 
 	if err := json.Unmarshal(text, &existing); err != nil {
 		return nil, fmt.Errorf("read the instance's catalog: %w", err)
 	}
-	file, _, err := importScript(run.command, run.args[0], existing)
+	file, _, err := f.importScripts(run.command, run.args, existing)
 	return file, err
 }
 
-// importScript lists the notes on stderr.
-func importScript(command *cobra.Command, path string, existing catalog.Document) (*catalogfile.File, []tsql.Note, error) {
-	name, script := "standard input", command.InOrStdin()
-	if path != "-" {
-		opened, err := os.Open(path)
-		if err != nil {
-			return nil, nil, err
+// importScripts lists the notes on stderr.
+func (f *scriptFlags) importScripts(command *cobra.Command, paths []string, existing catalog.Document) (*catalogfile.File, []tsql.Note, error) {
+	project := tsql.Project{Database: f.database, Variables: map[string]string{}, InputName: "standard input"}
+	for _, path := range paths {
+		if path == "-" {
+			project.Input = command.InOrStdin()
+		} else {
+			project.Paths = append(project.Paths, path)
 		}
-		defer opened.Close()
-		name, script = path, opened
 	}
-	file, notes, err := tsql.Import(name, script, existing)
+	for _, assignment := range f.variables {
+		name, value, ok := strings.Cut(assignment, "=")
+		if !ok || name == "" {
+			return nil, nil, usagef("--var takes NAME=VALUE, not %q", assignment)
+		}
+		project.Variables[name] = value
+	}
+	file, notes, err := tsql.Import(project, existing)
 	remarks := outputOf(command)
 	remarks.stdout = remarks.stderr
 	for _, note := range notes {
-		if err := remarks.result(note, "%s:%d: %s: %s", name, note.Line, note.Kind, note.Message); err != nil {
+		if err := remarks.result(note, "%s:%d: %s: %s", note.File, note.Line, note.Kind, note.Message); err != nil {
 			return nil, nil, err
 		}
 	}

@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -29,4 +30,16 @@ func TestImportPrintsNothingForAScriptWithAMistake(t *testing.T) {
 	Equal(t, result.Status, 1)
 	Equal(t, result.Stdout, "")
 	Contains(t, result.Stderr, `standard input:3: services[0].queue: there is no queue "qq"`)
+}
+
+func TestADirectoryAndSeveralScriptsAreOneCatalog(t *testing.T) {
+	s := openShell(t, "")
+	service, queue := saved(t, "a.sql", "CREATE SERVICE s ON QUEUE $(Queue)\nPRINT 1"), saved(t, "b.sql", "CREATE QUEUE q")
+	arguments := []string{filepath.Dir(service), queue, "--var", "Queue=q", "--database", "Shop"}
+	converted := runLocally(t, nil, append([]string{"import"}, arguments...)...)
+	Contains(t, converted.Stdout, "database: Shop", "queue: q")
+	Contains(t, converted.Stderr, "a.sql:2: skipped: PRINT")
+	Contains(t, s.pipe("", append([]string{"apply"}, arguments...)...).Stdout, "create queue q", "create service s")
+	Contains(t, s.fails(2, "apply", queue, "catalog.yaml"), "catalog.yaml is no .sql file")
+	Contains(t, s.fails(2, "apply", queue, "--var", "Queue"), "NAME=VALUE")
 }

@@ -26,6 +26,8 @@ type File struct {
 	Document catalog.Document
 	// Lines has the line of each path, such as services[1].queue.
 	Lines map[string]int
+	// Locate, if set, writes a line as file:line, for a document that came from several files.
+	Locate func(line int) string
 }
 
 // Read parses a file, and inlines the schema files that it names relative to itself.
@@ -94,7 +96,11 @@ func (f *File) Explain(err error) error {
 	slices.SortStableFunc(details, func(a, b parley.Detail) int { return f.lineOf(a.Path) - f.lineOf(b.Path) })
 	lines := make([]string, len(details))
 	for i, detail := range details {
-		lines[i] = fmt.Sprintf("%s:%d: %s: %s", f.Name, f.lineOf(detail.Path), detail.Path, detail.Message)
+		where := fmt.Sprintf("%s:%d", f.Name, f.lineOf(detail.Path))
+		if f.Locate != nil {
+			where = f.Locate(f.lineOf(detail.Path))
+		}
+		lines[i] = fmt.Sprintf("%s: %s: %s", where, detail.Path, detail.Message)
 		if detail.Path == "" {
 			lines[i] = f.Name + ": " + detail.Message
 		}

@@ -55,11 +55,15 @@ func (p *parser) contract(s *statement) {
 
 func (p *parser) service(s *statement) {
 	var changes edits[catalog.Service]
-	changes.applyTo(p.services, s, p.name().text)
+	name := p.name().text
+	changes.applyTo(p.services, s, name)
 	if p.owner(s); !s.alter || !p.at("(") {
 		p.expect("ON QUEUE")
 		queue := p.queueName()
 		changes.add(func(o *object[catalog.Service]) { o.value.Queue, o.fields["queue"] = queue.text, queue.line })
+		if key := strings.ToLower(queue.text); !s.alter {
+			p.tenants[key] = append(p.tenants[key], tenant{name, s.line, p.script})
+		}
 	}
 	if !p.accept("(") {
 		return

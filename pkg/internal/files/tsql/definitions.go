@@ -34,7 +34,7 @@ var otherKinds = setOf(`AGGREGATE APPLICATION ASSEMBLY ASYMMETRIC AUTHORIZATION 
 	USER VECTOR WORKLOAD XML`)
 
 func (p *parser) definition(under condition) {
-	start, ahead := p.peek(0), parser{p.importer, p.tokens[1:]}
+	start, ahead := p.peek(0), parser{importer: p.importer, tokens: p.tokens[1:]}
 	ahead.accept("OR ALTER")
 	verb, first := start.keyword(), ahead.peek(0).keyword()
 	kind, isBrokerObject := objectKinds[first]
@@ -66,6 +66,9 @@ func (p *parser) finish(s *statement) {
 	if next.kind != endOfBatch && !p.at(";") && !structural[next.keyword()] && !plain[next.keyword()] && !isLabel {
 		p.unexpected("the end of the statement")
 	}
+	if s.under == never {
+		return
+	}
 	if s.under == unknown {
 		p.note(s.line, Decide,
 			"this is not imported, since only SQL Server can tell whether it would run; move it out of its IF, WHILE or CATCH")
@@ -78,13 +81,10 @@ func (p *parser) finish(s *statement) {
 	}
 }
 
-// drop handles DROP, which removes only objects that this script has defined.
+// drop handles DROP, which removes only objects that this script has defined, so that the order of scripts does not matter.
 func (p *parser) drop(s *statement, kind string) {
 	p.accept("IF EXISTS")
-	section := map[string]interface{ drop(name string) bool }{
-		"MESSAGE": p.types, "CONTRACT": p.contracts, "QUEUE": p.queues, "SERVICE": p.services,
-		"ROUTE": p.routes, "REMOTE": p.bindings, "BROKER": p.priorities, "EVENT": p.notifications,
-	}[kind]
+	section := p.sections()[kind]
 	p.list(func() {
 		var name string
 		if kind == "QUEUE" {
@@ -93,7 +93,12 @@ func (p *parser) drop(s *statement, kind string) {
 			name = p.name().text
 		}
 		s.then(func() {
-			if said := strings.ToLower(objectKinds[kind]) + " " + name; section.drop(name) {
+			if section.has(name) {
+				p.changes++
+			}
+			if said := strings.ToLower(objectKinds[kind]) + " " + name; section.isAnotherScripts(name) {
+				p.note(s.line, Decide, "%s is kept, since another script defines it; to run scripts in an order, include them with :r", said)
+			} else if section.drop(name) {
 				p.note(s.line, Decide, "%s is left out, since the script drops it again", said)
 			} else {
 				p.note(s.line, Skipped, "the DROP of %s; a script drops nothing from the instance", said)

@@ -13,6 +13,8 @@ import (
 type parser struct {
 	*importer
 	tokens []token
+	// locals are the variables of this batch whose values are known, by their names in upper case.
+	locals map[string]token
 }
 
 func (p *parser) peek(ahead int) token {
@@ -111,9 +113,7 @@ func (p *parser) settled(value token) token {
 	if !utf8.ValidString(value.text) {
 		p.fail(value.line, "%.60q is not UTF-8; save the script as UTF-8 or UTF-16", value.text)
 	}
-	if reference := variable.FindString(value.text); reference != "" {
-		p.fail(value.line, "%.60s has no value; give it one with :setvar", reference)
-	}
+	p.refuseUnset(value)
 	return value
 }
 

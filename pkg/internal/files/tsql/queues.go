@@ -8,36 +8,12 @@ import (
 	"github.com/parleymq/parley/pkg/internal/rules/catalog"
 )
 
-// queueName reads the name of a queue, and returns its name in the catalog.
-func (p *parser) queueName() token {
-	database, name := p.qualifiedName()
-	if qualified := cmp.Or(database, p.database) + "." + name.text; p.queues.has(qualified) {
-		name.text = qualified
-	}
-	name.text = p.queues.spelling(name.text)
-	return name
-}
-
-// newQueueName gives different names to like-named queues of two databases, or their readers would get each other's messages.
-func (p *parser) newQueueName(s *statement) string {
-	database, name := p.qualifiedName()
-	database = cmp.Or(database, p.database)
-	first, taken := p.queueDatabases[strings.ToLower(name.text)]
-	if !taken || strings.EqualFold(first, database) {
-		s.then(func() { p.queueDatabases[strings.ToLower(name.text)] = database })
-		return name.text
-	}
-	qualified := database + "." + name.text
-	s.then(func() {
-		p.note(name.line, Decide, "this queue is named %s, since another database has a %s too", qualified, name.text)
-	})
-	return qualified
-}
-
 func (p *parser) queue(s *statement) {
 	var changes edits[catalog.Queue]
 	if !s.alter {
-		changes.applyTo(p.queues, s, p.newQueueName(s))
+		name := p.newQueueName(s)
+		changes.applyTo(p.queues, s, name)
+		changes.add(func(o *object[catalog.Queue]) { o.value.Database = p.origins[strings.ToLower(name)].database })
 	} else if name := p.queueName(); p.accept("REBUILD") || p.accept("REORGANIZE") || p.accept("MOVE TO") {
 		p.skipRest(name)
 		p.note(s.line, Skipped, "the upkeep of queue %s", name.text)

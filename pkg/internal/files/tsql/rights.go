@@ -131,9 +131,12 @@ func (im *importer) setSend(o *object[catalog.Service], user token, grants bool)
 
 func (im *importer) setReceive(s *statement, queue, user token, grants bool) {
 	name := im.users.spelling(user.text) + " receives " + queue.text
+	im.changes++
 	switch {
 	case strings.EqualFold(user.text, catalog.Public):
 		im.note(user.line, Decide, "RECEIVE cannot go to public; grant it to each user")
+	case !grants && im.grants.isAnotherScripts(name):
+		im.deferred = append(im.deferred, func() { im.setReceive(s, queue, user, grants) })
 	case grants && !im.grants.has(name):
 		grant := im.grants.add(name, s.line)
 		grant.value.User, grant.value.Queue, grant.value.Rights = im.user(user), queue.text, []catalog.Right{catalog.RightReceive}

@@ -1,6 +1,7 @@
 package tsql
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -54,6 +55,41 @@ func (im *importer) settleRoutes() {
 		case brokerLine != 0:
 			im.note(brokerLine, Decide, "route %s must have the broker id that parley health shows on the far instance, not SQL Server's",
 				route.Name)
+		}
+	}
+}
+
+const (
+	configurationService  = "SQL/ServiceBroker/BrokerConfiguration"
+	configurationContract = "http://schemas.microsoft.com/SQL/ServiceBroker/BrokerConfigurationNotice"
+)
+
+// leaveOutConfigurationService drops what belongs to dynamic routing.
+func (im *importer) leaveOutConfigurationService() {
+	leaveOut := func(line int, what string) {
+		im.note(line, Decide, "%s is left out, since the broker configuration service is not supported; write its routes into the catalog", what)
+	}
+	for _, o := range im.services.inOrder {
+		switch at := slices.Index(o.value.Contracts, configurationContract); {
+		case o.dropped:
+		case o.value.Name == configurationService:
+			o.dropped = true
+			leaveOut(o.line, "service "+o.value.Name)
+		case at >= 0:
+			o.value.Contracts = slices.Delete(o.value.Contracts, at, at+1)
+			leaveOut(o.line, "the contract BrokerConfigurationNotice of service "+o.value.Name)
+		}
+	}
+	for _, o := range im.routes.inOrder {
+		if !o.dropped && o.value.Service == configurationService {
+			o.dropped = true
+			leaveOut(o.line, "route "+o.value.Name)
+		}
+	}
+	for _, o := range im.priorities.inOrder {
+		if !o.dropped && (o.value.LocalService == configurationService || o.value.Contract == configurationContract) {
+			o.dropped = true
+			leaveOut(o.line, "priority "+o.value.Name)
 		}
 	}
 }

@@ -33,26 +33,30 @@ func (t token) keyword() string {
 	return ""
 }
 
-var (
-	batchSeparator = regexp.MustCompile(`(?i)^GO([ \t]+\d+)?[ \t]*;?[ \t]*(--|/\*|\n|$)`)
-	setVariable    = regexp.MustCompile(`(?i)^:setvar[ \t]+(\w+)[ \t]+(?:"([^"]{0,512})"|([^\s"]{1,512}))`)
-	variable       = regexp.MustCompile(`\$\(\w+\)`)
-)
+var batchSeparator = regexp.MustCompile(`(?i)^GO([\t\p{Zs}]+\d+)?[\t\p{Zs}]*;?[\t\p{Zs}]*(--|/\*|\n|$)`)
 
-// scanner splits a script into tokens. It also does sqlcmd's part: GO, :setvar and $(Name).
+// scanner splits text into tokens.
 type scanner struct {
-	*importer
+	*report
+	// sqlcmd is nil for text that it does not see, such as the string that EXEC runs.
+	*sqlcmd
 	rest       string
 	line       int
 	startsLine bool
 	tokens     []token
 }
 
-// scan ends every batch, the last too, with an endOfBatch.
-func (im *importer) scan(text string, firstLine int) []token {
-	s := scanner{importer: im, rest: text, line: firstLine, startsLine: true}
-	for s.rest != "" && im.err == nil {
+func (s *scanner) scan() {
+	for s.rest != "" && s.err == nil {
 		s.step()
+	}
+}
+
+// scanText returns the tokens of a string, and an endOfBatch.
+func (r *report) scanText(text token) []token {
+	s := scanner{report: r, rest: text.text, line: text.line, startsLine: true}
+	if r.mayExpand(text.line, len(text.text)) {
+		s.scan()
 	}
 	return append(s.tokens, token{line: s.line})
 }
@@ -66,11 +70,11 @@ func (s *scanner) step() {
 		s.takeLine()
 	case strings.HasPrefix(s.rest, "/*"):
 		s.comment()
-	case s.startsLine && first == ':' && !strings.HasPrefix(s.rest, "::"):
+	case s.sqlcmd != nil && s.startsLine && first == ':' && !strings.HasPrefix(s.rest, "::"):
 		s.command()
 	case s.startsLine && (first == 'G' || first == 'g') && batchSeparator.MatchString(s.rest):
 		s.emit(endOfBatch, "", s.line)
-		s.take(len(s.rest) - len(strings.TrimLeft(s.rest[2:], " \t0123456789")))
+		s.take(len(s.rest) - len(strings.TrimLeft(s.rest[2:], " \t\u00a00123456789")))
 	case strings.HasPrefix(s.rest, "N'") || strings.HasPrefix(s.rest, "n'"):
 		s.take(1)
 	case first == '\'':
@@ -80,10 +84,22 @@ func (s *scanner) step() {
 	case first == '[':
 		s.quoted(quotedName, "]")
 	case isWordCharacter(first):
-		s.emit(word, s.take(wordLength(s.rest)), s.line)
+		s.word(s.take(wordLength(s.rest)))
 	default:
 		s.emit(symbol, s.take(size), s.line)
 	}
+}
+
+// word scans a variable's value in turn, since it can be [a name] or a whole clause.
+func (s *scanner) word(text string) {
+	substituted := s.substitute(text)
+	if substituted == text {
+		s.emit(word, text, s.line)
+		return
+	}
+	value := scanner{report: s.report, tokens: s.tokens, rest: substituted, line: s.line, startsLine: s.startsLine}
+	value.scan()
+	s.tokens, s.startsLine = value.tokens, false
 }
 
 func isWordCharacter(character rune) bool {
@@ -95,7 +111,7 @@ func wordLength(text string) (length int) {
 	for {
 		length = len(text) - len(strings.TrimLeftFunc(text[length:], isWordCharacter))
 		inner, opens := strings.CutPrefix(text[length:], "(")
-		after := strings.TrimLeftFunc(inner, isWordCharacter)
+		after := strings.TrimLeftFunc(inner, func(character rune) bool { return character == '-' || isWordCharacter(character) })
 		if !opens || text[length-1] != '$' || !strings.HasPrefix(after, ")") {
 			return length
 		}
@@ -106,8 +122,10 @@ func wordLength(text string) (length int) {
 func (s *scanner) take(length int) string {
 	taken := s.rest[:length]
 	s.rest = s.rest[length:]
-	s.line += strings.Count(taken, "\n")
-	s.startsLine = s.startsLine || strings.Contains(taken, "\n")
+	if lines := strings.Count(taken, "\n"); lines > 0 {
+		// A string that was put together can have more lines than its file has left.
+		s.line, s.startsLine = min(s.line+lines, s.files.at(s.line).lastLine), true
+	}
 	return taken
 }
 
@@ -117,24 +135,7 @@ func (s *scanner) takeLine() string {
 }
 
 func (s *scanner) emit(kind tokenKind, text string, line int) {
-	if strings.Contains(text, "$(") {
-		text = variable.ReplaceAllStringFunc(text, func(reference string) string {
-			if value, ok := s.variables[strings.ToUpper(reference)]; ok {
-				return value
-			}
-			return reference
-		})
-	}
 	s.tokens, s.startsLine = append(s.tokens, token{kind, text, line, s.startsLine}), false
-}
-
-func (s *scanner) command() {
-	line := s.takeLine()
-	if match := setVariable.FindStringSubmatch(line); match != nil {
-		s.variables["$("+strings.ToUpper(match[1])+")"] = match[2] + match[3]
-		return
-	}
-	s.note(s.line, Skipped, "the sqlcmd command %.40s", strings.Fields(line)[0])
 }
 
 func (s *scanner) comment() {
@@ -161,7 +162,7 @@ func (s *scanner) quoted(kind tokenKind, closing string) {
 			return
 		}
 		if end += length + 1; !strings.HasPrefix(s.rest[end:], closing) {
-			s.emit(kind, strings.ReplaceAll(s.rest[1:end-1], closing+closing, closing), s.line)
+			s.emit(kind, strings.ReplaceAll(s.substitute(s.rest[1:end-1]), closing+closing, closing), s.line)
 			s.take(end)
 			s.startsLine = false
 			return

@@ -1,22 +1,21 @@
-// Package tsql reads the Service Broker objects of a T-SQL script into a catalog.
+// Package tsql reads the Service Broker objects of T-SQL scripts into a catalog.
+//
+// Start reading at Import. It finds and scans the files (project.go, sqlcmd.go, tokens.go), and then runs their statements
+// (flow.go) against sections of the catalog (section.go).
 package tsql
 
 import (
 	"fmt"
-	"io"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/parleymq/parley/pkg/internal/files/catalogfile"
-	"github.com/parleymq/parley/pkg/internal/files/textfile"
 	"github.com/parleymq/parley/pkg/internal/rules/catalog"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
 	"github.com/parleymq/parley/pkg/internal/rules/routing"
 	"github.com/parleymq/parley/pkg/parley"
 )
-
-// scriptBytes has room for the script of a whole database.
-const scriptBytes = 16 << 20
 
 // The kinds of Note.
 const (
@@ -26,46 +25,92 @@ const (
 
 // Note is a part of a script that was not carried over as it stands.
 type Note struct {
+	File    string `json:"file"`
 	Line    int    `json:"line"`
 	Kind    string `json:"kind"`
 	Message string `json:"message"`
 }
 
-// Import reads a script as if it ran on an instance with the existing catalog. The file has the objects that it defines or changes.
-// The error of a mistake is a parley.ErrInvalidCatalog with the name and the line.
-func Import(name string, script io.Reader, existing catalog.Document) (*catalogfile.File, []Note, error) {
-	text, err := io.ReadAll(io.LimitReader(textfile.NewReader(script), scriptBytes+1))
+// Import reads a project as if it ran on an instance with the existing catalog. The file has the objects that it defines or changes.
+// The error of a mistake is a parley.ErrInvalidCatalog with the file and the line.
+func Import(project Project, existing catalog.Document) (*catalogfile.File, []Note, error) {
+	files := &sources{}
+	scripts, err := files.scanAll(project)
 	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", name, err)
+		return nil, nil, err
 	}
-	if len(text) > scriptBytes {
-		return nil, nil, refuse.With(parley.ErrTooLarge, "%s: a script holds at most %d bytes; script only the Service Broker objects",
-			name, scriptBytes)
+	im := newImporter(files, existing)
+	if len(scripts) > 1 {
+		// A script may use what a later one defines. The first survey finds the procedures, and the second the objects.
+		for range 2 {
+			im.surveying = true
+			im.runAll(scripts)
+			im = im.withSurvey(existing)
+		}
 	}
-	im := newImporter(name, existing)
-	if strings.TrimSpace(string(text)) == "" {
-		im.fail(1, "the script is empty")
+	im.runAll(scripts)
+	im.script = nil
+	for _, change := range im.deferred {
+		change()
 	}
-	im.run(im.scan(string(textfile.UnixLines(text)), 1), always)
+	im.refuseMergedQueues()
+	im.refuseMergedServices()
+	im.leaveOutConfigurationService()
 	im.settleRoutes()
 	if im.err != nil {
 		return nil, nil, im.err
 	}
 	slices.SortStableFunc(im.notes, func(a, b Note) int { return a.Line - b.Line })
+	for i := range im.notes {
+		im.notes[i].File, im.notes[i].Line = files.locate(im.notes[i].Line)
+	}
 	return im.file(), im.notes, nil
 }
 
-type importer struct {
-	fileName string
+// report is what one pass over the scripts has to say. Its lines count through all files: see sources.
+type report struct {
+	files *sources
 	// err is the first mistake.
 	err   error
 	notes []Note
+	// expanded counts the text that includes, variables and EXEC have yielded.
+	expanded int
+}
 
-	depth          int
-	database       string
-	variables      map[string]string
-	procedures     map[string][]token
-	queueDatabases map[string]string
+func (r *report) fail(line int, format string, args ...any) {
+	if r.err == nil {
+		r.err = refuse.With(parley.ErrInvalidCatalog, "%s: %s", r.files.place(line), refuse.Cut(fmt.Sprintf(format, args...), 1000))
+	}
+}
+
+func (r *report) note(line int, kind, format string, args ...any) {
+	r.notes = append(r.notes, Note{Line: line, Kind: kind, Message: refuse.Cut(fmt.Sprintf(format, args...), 1000)})
+}
+
+// mayExpand bounds scripts that double their text again and again.
+func (r *report) mayExpand(line, bytes int) bool {
+	if r.expanded += bytes; r.expanded > expandedBytes {
+		r.fail(line, "includes, variables and EXEC expand to more than %d bytes", expandedBytes)
+	}
+	return r.err == nil
+}
+
+type importer struct {
+	report
+	// surveying is set in a pass that only finds out what each script defines.
+	surveying bool
+	// script is the one that runs. It is nil while the deferred changes do, which are those to the objects of other scripts.
+	script   *script
+	deferred []func()
+	// changes counts the statements that have taken effect.
+	changes int
+
+	depth    int
+	database string
+	// procedures are those that change broker objects, and executed are those that this script has run.
+	procedures map[string][]token
+	executed   map[string]bool
+	queueOrigins
 
 	types         *section[catalog.MessageType]
 	contracts     *section[catalog.Contract]
@@ -79,8 +124,8 @@ type importer struct {
 	grants        *section[catalog.Grant]
 }
 
-func newImporter(name string, existing catalog.Document) *importer {
-	im := &importer{fileName: name, variables: map[string]string{}, procedures: map[string][]token{}, queueDatabases: map[string]string{}}
+func newImporter(files *sources, existing catalog.Document) *importer {
+	im := &importer{report: report{files: files}, procedures: map[string][]token{}, queueOrigins: originsOf(existing)}
 	im.types = newSection(im, "message_types", "message type", exact, existing.MessageTypes)
 	im.contracts = newSection(im, "contracts", "contract", exact, existing.Contracts)
 	im.queues = newSection(im, "queues", "queue", strings.ToLower, existing.Queues)
@@ -94,22 +139,42 @@ func newImporter(name string, existing catalog.Document) *importer {
 	return im
 }
 
+// sections has the kinds of object by their first word in T-SQL.
+func (im *importer) sections() map[string]anySection {
+	return map[string]anySection{
+		"MESSAGE": im.types, "CONTRACT": im.contracts, "QUEUE": im.queues, "SERVICE": im.services, "ROUTE": im.routes,
+		"REMOTE": im.bindings, "BROKER": im.priorities, "EVENT": im.notifications, "GRANT": im.grants,
+	}
+}
+
+// runAll runs each script as on a connection of its own.
+func (im *importer) runAll(scripts []*script) {
+	for _, each := range scripts {
+		im.script, im.database, im.executed = each, each.database, map[string]bool{}
+		im.notes = append(im.notes, each.notes...)
+		if im.run(each.tokens, always); im.surveying {
+			im.err = nil // the last pass meets the mistake again
+		}
+	}
+}
+
+// withSurvey starts a new pass that knows what this one has found.
+func (im *importer) withSurvey(existing catalog.Document) *importer {
+	next := newImporter(im.files, existing)
+	next.procedures = im.procedures
+	maps.Copy(next.origins, im.origins)
+	for kind, surveyed := range im.sections() {
+		next.sections()[kind].expect(surveyed.definitions())
+	}
+	return next
+}
+
 func (im *importer) file() *catalogfile.File {
 	lines := map[string]int{"": 1}
-	return &catalogfile.File{Name: im.fileName, Lines: lines, Document: catalog.Document{
+	return &catalogfile.File{Name: im.files.name, Lines: lines, Locate: im.files.place, Document: catalog.Document{
 		MessageTypes: im.types.values(lines), Contracts: im.contracts.values(lines), Queues: im.queues.values(lines),
 		Services: im.services.values(lines), Routes: im.routes.values(lines), Priorities: im.priorities.values(lines),
 		EventNotifications: im.notifications.values(lines), Users: im.users.values(lines), Bindings: im.bindings.values(lines),
 		Grants: im.grants.values(lines),
 	}}
-}
-
-func (im *importer) fail(line int, format string, args ...any) {
-	if im.err == nil {
-		im.err = refuse.With(parley.ErrInvalidCatalog, "%s:%d: %s", im.fileName, line, refuse.Cut(fmt.Sprintf(format, args...), 1000))
-	}
-}
-
-func (im *importer) note(line int, kind, format string, args ...any) {
-	im.notes = append(im.notes, Note{line, kind, refuse.Cut(fmt.Sprintf(format, args...), 1000)})
 }

@@ -9,6 +9,7 @@ import (
 
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/pkg/internal/files/catalogfile"
+	"github.com/parleymq/parley/pkg/internal/files/textfile"
 	"github.com/parleymq/parley/pkg/internal/files/tsql"
 	"github.com/parleymq/parley/pkg/internal/rules/catalog"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
@@ -20,10 +21,14 @@ func documentOf(t *testing.T, text string) catalog.Document {
 	return Must(catalogfile.Parse("want.yaml", []byte(text)))(t).Document
 }
 
+func alone(script string) tsql.Project {
+	return tsql.Project{Input: strings.NewReader(script), InputName: "s.sql"}
+}
+
 // imports checks what a script defines on top of a catalog, and returns its notes as lines.
 func imports(t *testing.T, existing catalog.Document, script, want string) (notes string) {
 	t.Helper()
-	file, found, err := tsql.Import("s.sql", strings.NewReader(script), existing)
+	file, found, err := tsql.Import(alone(script), existing)
 	Check(t, err)
 	Equal(t, string(Must(file.JSON())(t)), string(Must((&catalogfile.File{Document: documentOf(t, want)}).JSON())(t)))
 	for _, note := range found {
@@ -33,7 +38,7 @@ func imports(t *testing.T, existing catalog.Document, script, want string) (note
 }
 
 func apply(t *testing.T, node *Node, script string) error {
-	file, _, err := tsql.Import("s.sql", strings.NewReader(script), Must(node.CatalogDocument(AsAdmin(t)))(t))
+	file, _, err := tsql.Import(alone(script), Must(node.CatalogDocument(AsAdmin(t)))(t))
 	if err != nil {
 		return err
 	}
@@ -46,7 +51,7 @@ func TestEveryStatementIsImportedAndTheRestListedByLine(t *testing.T) {
 	notes := imports(t, catalog.BuiltIn(), setupScript(t), `
 message_types: [{name: //shop/Order, validation: well_formed_xml}, {name: //shop/Reçu}]
 contracts: [{name: //shop/Ordering, messages: {//shop/Order: initiator, //shop/Reçu: target}}]
-queues: [{name: Orders}, {name: Sales.Web, retention: true, poison: off}, {name: Alerts}]
+queues: [{name: Orders, database: Shop}, {name: Sales.Web, retention: true, poison: off, database: Shop}, {name: Alerts, database: Shop}]
 services:
   - {name: //shop/Web, queue: Sales.Web}
   - {name: //shop/Orders, queue: Orders, contracts: [//shop/Ordering], send: [BankUser]}
@@ -192,7 +197,7 @@ func TestWhatOnlySQLServerCouldDecideIsListedAndLeftOut(t *testing.T) {
 		"IF EXISTS (SELECT 1 FROM Settings WHERE Live = 1) BEGIN\nCREATE QUEUE q END":                           "2 decide: this is not imported",
 		"BEGIN TRY PRINT 1 END TRY BEGIN CATCH\nCREATE QUEUE q END CATCH":                                       "2 decide: this is not imported",
 		"CREATE PROC p AS RETURN\nCREATE QUEUE q":                                                               "1 decide: proc p changes broker objects, first on line 2",
-		"SET @s = 'CREATE QUEUE q'\nEXEC (@s)":                                                                  "2 decide: SQL that is built at run time",
+		"SET @s = 'CREATE QUEUE ' + DB_NAME()\nEXEC (@s)":                                                       "2 decide: SQL that is built at run time",
 		"EXEC ('CREATE QUEUE ' + @name)":                                                                        "1 decide: SQL that is built at run time",
 		"CREATE QUEUE q\nDROP QUEUE Q":                                                                          "2 decide: queue q is left out",
 		"GRANT RECEIVE ON QueryNotificationErrorsQueue TO u":                                                    "1 skipped: the right to QueryNotificationErrorsQueue",
@@ -212,7 +217,7 @@ func TestAnEmptyScriptIsRefused(t *testing.T) {
 func TestTwoDatabasesQueuesOfOneNameStayApart(t *testing.T) {
 	notes := imports(t, catalog.BuiltIn(), `USE A CREATE QUEUE Inbox CREATE SERVICE a ON QUEUE Inbox
 USE B CREATE QUEUE Inbox CREATE SERVICE b ON QUEUE inbox CREATE SERVICE [c]]] ON QUEUE A..Inbox`, `
-queues: [{name: Inbox}, {name: B.Inbox}]
+queues: [{name: Inbox, database: A}, {name: B.Inbox, database: B}]
 services: [{name: a, queue: Inbox}, {name: b, queue: B.Inbox}, {name: "c]", queue: Inbox}]`)
 	Contains(t, notes, "2 decide: this queue is named B.Inbox")
 }
@@ -222,9 +227,17 @@ func FuzzImport(f *testing.F) {
 		f.Add(batch)
 	}
 	f.Add(":setvar a b\nCREATE PROC p AS IF OBJECT_ID('q') IS NULL BEGIN CREATE QUEUE $(a) END ELSE EXEC p\nGO\nEXEC ('EXEC p')")
+	f.Add("DECLARE @q sysname = 'q', @s nvarchar(max); SELECT @s = N'CREATE QUEUE ' + QUOTENAME(@q) + CHAR(10); SET @s += '--'\n" +
+		"IF NOT EXISTS (SELECT * FROM sys.service_queues WHERE name = @q) AND ('$(a)' <> 'b' OR OBJECT_ID('a..q', 'SQ') IS NULL) EXEC (@s)\n" +
+		"ELSE EXEC b.sys.sp_executesql @s\n:r other.sql\nUSE b CREATE QUEUE q")
+	// A script can name any file, so those that could name one outside the package are left out.
+	includesPath := regexp.MustCompile(`(?i):r.*[/\\$]`)
 	located := regexp.MustCompile(`^s\.sql:([1-9]\d*:| the UTF-16)`)
 	f.Fuzz(func(t *testing.T, script string) {
-		_, notes, err := tsql.Import("s.sql", strings.NewReader(script), catalog.BuiltIn())
+		if text, _ := textfile.Decode([]byte(script)); includesPath.Match(text) {
+			t.Skip()
+		}
+		_, notes, err := tsql.Import(alone(script), catalog.BuiltIn())
 		if err != nil && !located.MatchString(err.Error()) {
 			t.Fatalf("the error has no line: %v", err)
 		}

@@ -23,7 +23,7 @@ func (c *Catalog) Apply(submitted Document, options parley.ApplyOptions, now tim
 	merged := Document{
 		MessageTypes: merge(m, "message_types", old.MessageTypes, submitted.MessageTypes, builtIn.MessageTypes),
 		Contracts:    merge(m, "contracts", old.Contracts, submitted.Contracts, builtIn.Contracts),
-		Queues:       merge(m, "queues", old.Queues, submitted.Queues, nil),
+		Queues:       merge(m, "queues", old.Queues, m.settleQueues(old.Queues, submitted.Queues), nil),
 		Services:     merge(m, "services", old.Services, submitted.Services, nil),
 		Routes:       merge(m, "routes", old.Routes, settleRoutes(old.Routes, submitted.Routes, now), builtIn.Routes),
 		Priorities:   merge(m, "priorities", old.Priorities, submitted.Priorities, nil),
@@ -105,6 +105,21 @@ func settleRoutes(old, submitted []routing.Route, now time.Time) []routing.Route
 		}
 	}
 	return routes
+}
+
+// settleQueues lets a queue keep its database, which only a document for the whole catalog can change.
+func (m *merger) settleQueues(old, submitted []Queue) []Queue {
+	existing, queues := byName(old), slices.Clone(submitted)
+	for i := range queues {
+		switch queue, had := &queues[i], existing[queues[i].Name].Database; {
+		case queue.Database == "" || strings.EqualFold(queue.Database, had):
+			queue.Database = had
+		case had != "" && !m.prune:
+			place{&m.problems, strictjson.Element("queues", i), ""}.field("database").problem(
+				"the instance's queue %q is that of database %s; give this one another name, or import both databases together", queue.Name, had)
+		}
+	}
+	return queues
 }
 
 // nameOf reads the Name field that every catalog object has.

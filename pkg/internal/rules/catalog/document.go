@@ -97,6 +97,8 @@ type Queue struct {
 	Activation *Activation `json:"activation,omitempty"`
 	// MaxAttempts is how many failures in a row set off the poison policy. The default is 5.
 	MaxAttempts *int `json:"max_attempts,omitempty"`
+	// Database is the SQL Server database that the queue was imported from. It keeps another's queue of that name from replacing it.
+	Database string `json:"database,omitempty"`
 }
 
 const (
