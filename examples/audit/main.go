@@ -18,10 +18,13 @@ func main() {
 	flag.StringVar(&s.file, "file", "", "a file of Debezium change events for each child to ship (default: made-up changes)")
 	flag.IntVar(&s.changes, "changes", 20_000, "how many changes to make up for each child")
 	backlog := flag.Bool("backlog", false, "instead ship from one child with the master up, then with it down, and report time and memory")
+	tables := flag.Int("tables", 0, "instead ship a snapshot of this many tables, and report disk, time and memory")
 	flag.Parse()
 	story := s.crash
 	if *backlog {
 		story = s.backlog
+	} else if *tables > 0 {
+		story = func(ctx context.Context) error { return s.spread(ctx, *tables) }
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := s.run(ctx, story)

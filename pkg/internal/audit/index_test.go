@@ -38,7 +38,7 @@ func TestASearchByKeyReadsFewChunksAndMissesNoRow(t *testing.T) {
 		}
 	}
 	searchAll()
-	a, counted := admin{t, site}, &meter{Tables: site.Master.Client}
+	a, counted := admin{t, site}, &readCounter{Tables: site.Master.Client}
 	indexes := a.items("index#")
 	Equal(t, search(counted, 7), wanted[7])
 	if chunks := counted.items - len(indexes); chunks > 20 {

@@ -77,8 +77,8 @@ type source struct {
 	LastHeard  int64  `json:"last_heard"`
 	Rejected   int64  `json:"rejected,omitempty"`
 	Problem    string `json:"problem,omitempty"`
-	// Shared is the number of the shared series that was written last.
-	Shared int `json:"shared,omitempty"`
+	// SharedRound counts the times that a shared series has had no room for more names.
+	SharedRound int `json:"shared_round,omitempty"`
 
 	// Chain is the end of the proof. The rows up to AdoptTo were stored without one, and adoption goes on at the chunk AdoptFrom.
 	Chain     chainPlace `json:"chain,omitzero"`

@@ -66,14 +66,14 @@ func TestATableIsNamedBareOrQualified(t *testing.T) {
 	}
 }
 
-// meter counts the items that are read, and fails the read whose turn failAt is.
-type meter struct {
+// readCounter counts the items that are read, and fails the read whose turn failAt is.
+type readCounter struct {
 	items.Tables
 	items, reads, failAt int
 	wholePages           bool
 }
 
-func (m *meter) Items(ctx context.Context, filter parley.Filter) (parley.Page[json.RawMessage], error) {
+func (m *readCounter) Items(ctx context.Context, filter parley.Filter) (parley.Page[json.RawMessage], error) {
 	if m.reads++; m.reads == m.failAt {
 		return parley.Page[json.RawMessage]{}, parley.ErrUnavailable
 	}
@@ -102,7 +102,7 @@ func TestANarrowQueryReadsLittle(t *testing.T) {
 	site := audittest.New(t)
 	shipTwoTables(t, site, "shop", 1000)
 	shipTwoTables(t, site, "bank", 100)
-	all, narrow := &meter{Tables: site.Master.Client}, &meter{Tables: site.Master.Client}
+	all, narrow := &readCounter{Tables: site.Master.Client}, &readCounter{Tables: site.Master.Client}
 	Equal(t, len(site.Read(reading.NewReader(all, reading.Query{}))), 1100)
 	rows := site.Read(reading.NewReader(narrow, reading.Query{Source: "shop", Table: "orders", Since: epoch.Add(500 * time.Second), Until: epoch.Add(505 * time.Second)}))
 	Equal(t, positionsOf(rows), []int64{500, 502, 504})
@@ -116,7 +116,7 @@ func TestAReaderGoesOnWhereItStopped(t *testing.T) {
 	site := audittest.New(t)
 	shipTwoTables(t, site, "shop", 100)
 	for failAt := 1; failAt <= 12; failAt++ {
-		reader := reading.NewReader(&meter{Tables: site.Master.Client, failAt: failAt}, reading.Query{})
+		reader := reading.NewReader(&readCounter{Tables: site.Master.Client, failAt: failAt}, reading.Query{})
 		var rows []audit.Row
 		var failure error
 		for row, err := range reader.Rows(AsAdmin(t)) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"math/bits"
 	"slices"
@@ -18,8 +19,10 @@ const (
 	// ownSeries is the most tables that get chunks of their own in one commit. With a chunk for each of many tables,
 	// a commit would hold few rows, and a chunk one or two.
 	ownSeries = 8
-	// seriesPerCommit adds those of the gap and ddl rows, which never share one.
-	seriesPerCommit = ownSeries + 2
+	// sharedWays is how many series the others are spread over, so that a query for one reads only a part of them.
+	sharedWays = 4
+	// seriesPerCommit counts the busy tables', the shared ones, and those of the gap and ddl rows, which never share one.
+	seriesPerCommit = ownSeries - 1 + sharedWays + 2
 	// sharedNameBytes bounds the names in a shared series' item, and so those of one commit.
 	sharedNameBytes = 32 << 10
 )
@@ -107,13 +110,17 @@ func (s *sourceFiling) fileRows(ctx context.Context) ([]*seriesFiling, error) {
 	sharing = slices.DeleteFunc(sharing, func(table string) bool { return counts[table]*ownSeries > len(s.rows) })
 	var filings []*seriesFiling
 	byTable := map[string]*seriesFiling{}
-	if len(sharing) > 0 {
-		shared, err := s.openShared(ctx, sharing)
+	for way := range sharedWays {
+		tables := slices.DeleteFunc(slices.Clone(sharing), func(table string) bool { return wayOf(table) != way })
+		if len(tables) == 0 {
+			continue
+		}
+		shared, err := s.openShared(ctx, way, tables)
 		if err != nil {
 			return nil, err
 		}
 		filings = append(filings, shared)
-		for _, table := range sharing {
+		for _, table := range tables {
 			byTable[table] = shared
 		}
 	}
@@ -133,17 +140,19 @@ func (s *sourceFiling) fileRows(ctx context.Context) ([]*seriesFiling, error) {
 	return filings, nil
 }
 
+func wayOf(table string) int { return int(crc32.ChecksumIEEE([]byte(table)) % sharedWays) }
+
 func (s *sourceFiling) openSeries(ctx context.Context, name seriesName) (*seriesFiling, error) {
 	item, err := seriesItems.Get(ctx, s.tables, items.Key{Part: tablesPart + s.head.ID, ID: name.id(s.head.ID)})
 	item.Value.Table, item.Value.Shared = name.table, name.shared
 	return &seriesFiling{item: item, changed: item.Revision == 0}, err
 }
 
-// openShared goes on to the next shared series if the source's latest has no room for the tables' names.
-func (s *sourceFiling) openShared(ctx context.Context, tables []string) (*seriesFiling, error) {
+// openShared goes on to the next round of shared series if the latest has no room for the tables' names.
+func (s *sourceFiling) openShared(ctx context.Context, way int, tables []string) (*seriesFiling, error) {
 	head := &s.head.Value
-	for head.Shared = max(1, head.Shared); ; head.Shared++ {
-		shared, err := s.openSeries(ctx, seriesName{shared: head.Shared})
+	for ; ; head.SharedRound++ {
+		shared, err := s.openSeries(ctx, seriesName{shared: 1 + way + sharedWays*max(0, head.SharedRound)})
 		if err != nil {
 			return nil, err
 		}

@@ -30,8 +30,11 @@ func TestManyTablesTakeNoMoreItemsAndReadsThanFew(t *testing.T) {
 		site := audittest.New(t)
 		ship(t, site.Child.Shipper("shop"), overTables(1, 4000, tables))
 		site.Run()
-		counted := &meter{Tables: site.Master.Client, wholePages: true}
+		counted := &readCounter{Tables: site.Master.Client, wholePages: true}
 		expectPositions(t, site.Read(reading.NewReader(counted, reading.Query{})), 1, 4000)
+		one := &readCounter{Tables: site.Master.Client, wholePages: true}
+		Equal(t, len(site.Read(reading.NewReader(one, reading.Query{Table: "t1"}))), 4000/tables)
+		Equal(t, one.items < counted.items*2/3, true, one.items, counted.items)
 		return len(admin{t, site}.items("")), counted.reads
 	}
 	fewStored, fewRead := cost(5)
@@ -44,9 +47,9 @@ func TestRowsThatShareChunksAreFoundProvedAndExpired(t *testing.T) {
 	onMemoryAndDynamoDB(t, func(t *testing.T, home Home) {
 		site, random, changes := audittest.NewOn(t, home), rand.New(rand.NewPCG(5, 6)), numbered(1, 900)
 		// The names fill several shared series, t0 is busy enough for chunks of its own, and a short commit gives them to all.
-		name := func(n int) string { return fmt.Sprint("t", n, strings.Repeat("_", min(n, 1)*400)) }
+		name := func(n int) string { return fmt.Sprint("t", n, strings.Repeat("_", min(n, 1)*500)) }
 		for i := range changes {
-			table := max(0, random.IntN(150)-30)
+			table := max(0, random.IntN(600)-120)
 			changes[i].Table, changes[i].After = name(table), fmt.Appendf(nil, `{"id%d":%d}`, table%5, random.IntN(3))
 		}
 		changes[77].After = fmt.Appendf(nil, `{"large":%s}`, noisyImage(1, 150_000))
@@ -57,7 +60,7 @@ func TestRowsThatShareChunksAreFoundProvedAndExpired(t *testing.T) {
 		}
 		a := admin{t, site}
 		shared := slices.DeleteFunc(a.items("tables#"), func(item rawItem) bool { return item.Format == 1 })
-		Equal(t, len(shared) > 1, true)
+		Equal(t, len(shared) > 4, true)
 		for _, table := range []string{name(0), changes[77].Table, changes[402].Table, changes[899].Table} {
 			var all, matching []int64
 			where := strings.NewReplacer(`{"`, "", `":`, "=", "}", "").Replace(string(changes[402].After))
@@ -87,7 +90,7 @@ func TestRowsThatShareChunksAreFoundProvedAndExpired(t *testing.T) {
 		keepFor(t, site, day, true)
 		site.Pass(time.Hour)
 		expectPositions(t, site.Rows(reading.Query{}), 901, 950)
-		Equal(t, []int{len(a.items("changes#")), len(a.items("pieces#"))}, []int{1, 0})
+		Equal(t, []int{len(a.items("changes#")), len(a.items("pieces#"))}, []int{4, 0})
 		expectWhole(t, site, digest...)
 	})
 }
@@ -98,7 +101,9 @@ func TestVerificationFindsATableThatItsSharedSeriesDoesNotList(t *testing.T) {
 	ship(t, site.Child.Shipper("shop"), overTables(1, 20, 10))
 	site.Run()
 	a := admin{t, site}
-	a.set(a.items("tables#")[0], "tables", strings.Fields("t0 t1 t2 t4 t5 t6 t7 t8 t9"))
+	for _, shared := range a.items("tables#") {
+		a.set(shared, "tables", strings.Fields("t0 t1 t2 t4 t5 t6 t7 t8 t9"))
+	}
 	expectProblem(t, problemsOf(t, site), audit.RowHidden, 13)
 }
 
@@ -110,7 +115,7 @@ func TestSmallChunksOfManyTablesAreReadInLongPages(t *testing.T) {
 		ship(t, shipper, run)
 		site.Run()
 	}
-	counted := &meter{Tables: site.Master.Client, wholePages: true}
+	counted := &readCounter{Tables: site.Master.Client, wholePages: true}
 	expectPositions(t, site.Read(reading.NewReader(counted, reading.Query{})), 1, 1100)
 	Equal(t, counted.reads < 400, true, counted.reads)
 }

@@ -165,7 +165,7 @@ func TestAReaderTakesNoMoreThanARowClaimsOrAQueryAllows(t *testing.T) {
 	changes[0].Large = &audit.Large{After: 10}
 	ship(t, shipper, changes)
 	site.Run()
-	counted := &meter{Tables: site.Master.Client}
+	counted := &readCounter{Tables: site.Master.Client}
 	rows := site.Read(reading.NewReader(counted, reading.Query{LargestRow: 1 << 20}))
 	Equal(t, []any{rows[0].Incomplete, rows[1].OmittedBytes, counted.items}, []any{true, int64(4 << 20), 3})
 }

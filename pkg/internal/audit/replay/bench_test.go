@@ -1,12 +1,9 @@
 package replay_test
 
 import (
-	"context"
-	"encoding/json"
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"runtime"
 	"testing"
 	"time"
 
@@ -14,14 +11,12 @@ import (
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
 	"github.com/parleymq/parley/pkg/internal/audit/image"
-	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/audit/replay"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
-	"github.com/parleymq/parley/pkg/parley"
 )
 
-var benchChanges = flag.Int("changes", 1_000_000, "the changes that each benchmark stores")
+var benchChanges = flag.Int("changes", 1_000_000, "the changes that the benchmark stores")
 
 // filledSite stores an insert for the first change of each id, and an update for the others.
 func filledSite(b *testing.B, idOf func(n int) int) *audittest.Site {
@@ -63,39 +58,4 @@ func BenchmarkHistory(b *testing.B) {
 	b.ReportMetric(full.Seconds(), "s/full-read")
 	b.ReportMetric(100*b.Elapsed().Seconds()/float64(b.N)/full.Seconds(), "%-of-full-read")
 	b.ReportMetric(float64(events)/float64(b.N), "changes/op")
-}
-
-// BenchmarkTable rebuilds a table that has a row for each change. The heap that it reports includes the master's.
-func BenchmarkTable(b *testing.B) {
-	site := filledSite(b, func(n int) int { return n })
-	heap := func() uint64 {
-		var stats runtime.MemStats
-		runtime.ReadMemStats(&stats)
-		return stats.HeapInuse
-	}
-	runtime.GC()
-	before := heap()
-	peak := before
-	for b.Loop() {
-		rows, watched := 0, watchedTables{site.Master.Client, func() { peak = max(peak, heap()) }}
-		table := Must(replay.ReadTable(b.Context(), watched, replay.TableOptions{Source: "shop", Table: "orders"}))(b)
-		Check(b, table.Images(b.Context(), func(json.RawMessage) error {
-			rows++
-			return nil
-		}))
-		Equal(b, rows, *benchChanges)
-	}
-	b.ReportMetric(float64(before)/1e6, "MB-heap-before")
-	b.ReportMetric(float64(peak)/1e6, "MB-heap-peak")
-}
-
-// watchedTables calls look before each read.
-type watchedTables struct {
-	items.Tables
-	look func()
-}
-
-func (w watchedTables) Items(ctx context.Context, filter parley.Filter) (parley.Page[json.RawMessage], error) {
-	w.look()
-	return w.Tables.Items(ctx, filter)
 }
