@@ -66,6 +66,15 @@ func TestATableIsNamedBareOrQualified(t *testing.T) {
 	}
 }
 
+func TestAUserIsFoundWhereTheFirstReleaseLeftIt(t *testing.T) {
+	t.Parallel()
+	site, changes := audittest.New(t), numbered(1, 3)
+	changes[0].Origin, changes[1].Origin, changes[2].User = []byte(`{"user_name":"CLERK1"}`), []byte(`{"user_name":null}`), "CLERK1"
+	ship(t, site.Child.Shipper("shop"), changes)
+	rows := site.Rows(reading.Query{User: "clerk1"})
+	Equal(t, []any{positionsOf(rows), rows[0].User}, []any{[]int64{1, 3}, "CLERK1"})
+}
+
 // readCounter counts the items that are read, and fails the read whose turn failAt is.
 type readCounter struct {
 	items.Tables

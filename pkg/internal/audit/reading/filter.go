@@ -1,8 +1,10 @@
 package reading
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -46,6 +48,7 @@ func (f *filter) pick(ctx context.Context, stored audit.Stored) (row audit.Row, 
 			return audit.Row{}, false, nil
 		}
 		row, err = f.Row(ctx, stored, shown)
+		row.User = userOf(row.User, row.Origin)
 		return row, err == nil, err
 	}
 	read := shown
@@ -71,12 +74,20 @@ func (f *filter) selects(stored audit.Stored) bool {
 		c = stored.Unpacked()
 	}
 	isUser := func(name string) bool { return strings.EqualFold(q.User, name) }
-	if q.User != "" && !isUser(c.User) && !isUser(c.Actor) && !isUser(c.Context.Role) {
+	if q.User != "" && !isUser(userOf(c.User, c.Origin)) && !isUser(c.Actor) && !isUser(c.Context.Role) {
 		return false
 	}
 	// Gap and ddl rows are shown only on request, since a program may expect nothing but changes of rows.
 	wanted := slices.Contains(q.Ops, c.Op) || len(q.Ops) == 0 && !c.Op.IsNote()
 	return wanted && (q.Changed == "" || c.Op == audit.Update) && f.names.cover(c)
+}
+
+// userOf finds the user of an Oracle change, which the first release left in Debezium's source object.
+func userOf(user string, origin []byte) string {
+	if user == "" && bytes.Contains(origin, []byte(`"user_name"`)) {
+		_ = json.Unmarshal(image.Parse(origin).Get("user_name"), &user) // one that is no text names nobody
+	}
+	return user
 }
 
 // matches applies the filters on images. Where the image before lacks the column, an update may have changed it.
