@@ -8,13 +8,19 @@ MODULES := . localstack internal/emulator/localkms
 # Tests and demos never reach AWS.
 OFFLINE := AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test AWS_SESSION_TOKEN= AWS_EC2_METADATA_DISABLED=true
 
+# A build is named by its tag, or else by its commit. Outside a Git checkout it has no name unless you give one.
+VERSION ?= $(shell git describe --tags --exact-match --match 'v*' --dirty 2>/dev/null || \
+	git describe --always --dirty --exclude '*' 2>/dev/null | sed 's/^/v0.0.0-g/')
+STAMP = -X github.com/parleymq/parley/pkg/internal/kit/build.version=$(VERSION)
+BINARY ?= bin/parley
+
 .PHONY: build install lint
 
 build:
-	go build -trimpath -o bin/parley ./cmd/parley
+	go build -trimpath -ldflags '$(STRIP) $(STAMP)' -o "$(BINARY)" ./cmd/parley
 
 install:
-	go install -trimpath ./cmd/parley
+	go install -trimpath -ldflags '$(STAMP)' ./cmd/parley
 
 lint: $(GOLANGCI_LINT)
 	@for module in $(MODULES); do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run --config $(CURDIR)/.golangci.yml ./...) || exit 1; done

@@ -1050,6 +1050,7 @@ components:
         broker: {type: string, description: The broker id}
         address: {type: string, description: Where other instances reach this one}
         revision: {type: integer, description: "Absent from the first release; 2 from an instance that can send and keep the audit's receipts"}
+        version: {type: string, description: "The build, as parley version names it; absent from the first release"}
     Caller:
       type: object
       required: [name, time]

@@ -24,11 +24,16 @@ import (
 
 const auditMaster, auditSource = "//parley/audit/Master", "//parley/audit/Source"
 
-// cli runs the parley command against a stack of the rig, and returns what it prints.
+// cli runs the parley command against the stack, and returns what it prints.
 func (in *instance) cli(t *testing.T, input string, args ...string) string {
 	t.Helper()
-	command := servertest.Command(t, append(args, "--stack", in.Name, "--retry-for", Patience.String())...)
-	command.Env = append(command.Env, world.cloud.Environment(in.Region)...)
+	command := servertest.Command(t, slices.Concat(args, in.located, []string{"--retry-for", Patience.String()})...)
+	if in.Stack != nil {
+		command.Env = append(command.Env, world.cloud.Environment(in.Region)...)
+	} else {
+		// A stack of the user's takes the user's credentials.
+		command.Env = append(os.Environ(), "AWS_REGION="+in.config.Region)
+	}
 	var complaints bytes.Buffer
 	command.Stdin, command.Stderr = strings.NewReader(input), &complaints
 	output, err := command.Output()

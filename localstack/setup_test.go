@@ -30,8 +30,10 @@ const ownRegion = "ap-southeast-2"
 type instance struct {
 	*parley.Client
 	*rig.Stack
-	url, address string
-	config       aws.Config
+	stack, url, address string
+	config              aws.Config
+	// located are the flags by which the parley command finds it.
+	located []string
 }
 
 // regions are two instances. In the rig, east has an HTTP API and west a REST API.
@@ -125,7 +127,7 @@ func connectTo(ctx context.Context, stack string) (*instance, error) {
 }
 
 func connect(ctx context.Context, config aws.Config, name string, stack *rig.Stack) (*instance, error) {
-	in := &instance{Stack: stack, config: config}
+	in := &instance{Stack: stack, stack: name, config: config, located: []string{"--stack", name}}
 	var err error
 	if in.url, err = parleyaws.StackURL(ctx, config, name); err != nil {
 		return nil, err
@@ -134,6 +136,7 @@ func connect(ctx context.Context, config aws.Config, name string, stack *rig.Sta
 		if id, _, ok := strings.Cut(published.Host, ".execute-api."); ok {
 			// LocalStack serves an API under a path of its one endpoint.
 			in.url = *config.BaseEndpoint + "/_aws/execute-api/" + id + published.Path
+			in.located = []string{"--url", in.url}
 		}
 	}
 	if in.Client, err = parleyaws.NewClientFromConfig(config, in.url, parley.WithRetryFor(Patience/4)); err != nil {

@@ -4,10 +4,14 @@ import (
 	"archive/zip"
 	"bytes"
 	"debug/buildinfo"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -23,22 +27,36 @@ func TestTheTemplatesPassCfnLint(t *testing.T) {
 	Check(t, rig.Lint(append(Must(filepath.Glob(filepath.Join(rig.Root(), "infra", "*.yaml")))(t), "template.yaml")...))
 }
 
-func TestEachZipIsSmallAndLinksNeitherPebbleNorTheCLI(t *testing.T) {
+func TestTheReleasedFunctionsAreReadyToDeployAndSmall(t *testing.T) {
 	t.Parallel()
 	template, directory := emulated(t).cloud.Template, t.TempDir()
-	functions := Must(template.Build(directory))(t)
+	release := exec.Command("make", "-C", rig.Root(), "release", "PLATFORMS=aws", "VERSION=v1.2.3-test", "RELEASE_DIR="+directory)
+	if output, err := release.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	bundle := Must(zip.OpenReader(filepath.Join(directory, "parley_1.2.3-test_aws.zip")))(t)
+	Check(t, errors.Join(os.CopyFS(directory, bundle), bundle.Close()))
+	directory = filepath.Join(directory, "parley_1.2.3-test_aws")
+	Check(t, rig.Lint(filepath.Join(directory, "template.yaml")))
+	released := string(Must(os.ReadFile(filepath.Join(directory, "template.yaml")))(t))
+	Equal(t, strings.Contains(released, "BuildMethod") || strings.Contains(released, "CodeUri: ."), false, "something is left to build")
+	Contains(t, string(Must(os.ReadFile(filepath.Join(directory, "samconfig.toml")))(t)), `stack_name = "parley"`, "confirm_changeset = true")
+
+	functions := template.OfType("AWS::Lambda::Function")
 	Equal(t, len(functions), len(namesIn(t, "functions")), "functions in the template")
 	for _, id := range functions {
-		binary := Must(os.ReadFile(filepath.Join(directory, id, "bootstrap")))(t)
-		var archive bytes.Buffer
-		writer := zip.NewWriter(&archive)
-		Must(Must(writer.Create("bootstrap"))(t).Write(binary))(t)
-		Check(t, writer.Close())
-		if t.Logf("%s: %.1f MB", id, float64(archive.Len())/1e6); archive.Len() >= 12e6 {
-			t.Errorf("the zip of %s has %d bytes", id, archive.Len())
+		_, declared, _ := strings.Cut(released, "\n  "+id+":\n")
+		path := regexp.MustCompile(`CodeUri: (.*)`).FindStringSubmatch(declared)[1]
+		zipped := Must(os.ReadFile(filepath.Join(directory, path)))(t)
+		if t.Logf("%s: %.1f MB", id, float64(len(zipped))/1e6); len(zipped) >= 12e6 {
+			t.Errorf("the zip of %s has %d bytes", id, len(zipped))
 		}
+		archive := Must(zip.NewReader(bytes.NewReader(zipped), int64(len(zipped))))(t)
+		Equal(t, archive.File[0].Mode()&0o100, 0o100, "the mode of "+id)
+		binary := Must(fs.ReadFile(archive, "bootstrap"))(t)
 		built := Must(buildinfo.Read(bytes.NewReader(binary)))(t).String()
 		Contains(t, built, "aws-lambda-go")
+		Equal(t, logicalID(filepath.Base(Must(buildinfo.Read(bytes.NewReader(binary)))(t).Path)), id)
 		Contains(t, built, "GOARCH="+template.Resources[id].Properties["Architectures"].([]any)[0].(string))
 		for _, heavy := range []string{"cockroachdb/pebble", "spf13/cobra", "protobuf"} {
 			if strings.Contains(built, heavy) {

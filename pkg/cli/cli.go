@@ -6,6 +6,8 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
+
+	"github.com/parleymq/parley/pkg/internal/kit/build"
 )
 
 // Run runs one command line and returns its exit status.
@@ -13,7 +15,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root := &cobra.Command{
 		Use:           "parley",
 		Short:         "Dialogs between services: each message exactly once and in order",
-		Version:       version(),
+		Version:       build.Version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}

@@ -170,6 +170,8 @@ type Health struct {
 	Address string `json:"address,omitempty"`
 	// Revision is 0 from the first release, and 2 from an instance that can send and keep the audit's receipts.
 	Revision int `json:"revision,omitempty"`
+	// Version names the instance's build, as parley version does. The first release leaves it out.
+	Version string `json:"version,omitempty"`
 }
 
 // Caller is whom an instance takes a client for.

@@ -89,9 +89,9 @@ func heldByMoto(template *Template) *Template {
 	return held
 }
 
-// publishURL lets clients find the rig's gateway by the stack's name.
+// publishURL lets clients find the rig's gateway, and the table, by the stack's name.
 func (s *Stack) publishURL(held *Template) error {
-	held.Outputs = map[string]struct{ Value any }{"ApiUrl": {s.URL}}
+	held.Outputs = map[string]struct{ Value any }{"ApiUrl": {s.URL}, "TableName": {s.Outputs["TableName"]}}
 	input := &cloudformation.UpdateStackInput{StackName: &s.Name, TemplateBody: aws.String(string(jsonOf(held)))}
 	_, err := cloudformation.NewFromConfig(s.cloud.Config(s.Region)).UpdateStack(s.ctx, input)
 	return err

@@ -10,6 +10,7 @@ import (
 	"github.com/parleymq/parley/pkg/internal/broker"
 	"github.com/parleymq/parley/pkg/internal/broker/inspect"
 	"github.com/parleymq/parley/pkg/internal/broker/inspect/advice"
+	"github.com/parleymq/parley/pkg/internal/kit/build"
 	"github.com/parleymq/parley/pkg/internal/rules/access"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -28,6 +29,13 @@ func (i Instance) Status(ctx context.Context, options parley.StatusOptions) (par
 		status.Findings = advice.Findings(append(status.Findings, audit.Findings(access.AsAdmin(ctx), i, status)...)).Sorted()
 	}
 	return status, err
+}
+
+// Health adds the build's name.
+func (i Instance) Health(ctx context.Context) (parley.Health, error) {
+	health, err := i.Instance.Health(ctx)
+	health.Version = build.Version()
+	return health, err
 }
 
 // Caller says whom the instance takes the caller for.

@@ -43,7 +43,8 @@ func Activation(ctx context.Context, in *Instance, data []byte) (json.RawMessage
 
 // wakeFromStream starts readers for groups that are still ready, because their commit's own wake-up was lost or came too early.
 func (in *Instance) wakeFromStream(ctx context.Context, stream tableStream) error {
-	queues, err := in.broker.StillReady(ctx, stream.keys(), func(queue string) (bool, error) { return in.dispatcher.Serves(ctx, queue) })
+	keys := in.withoutCanaries(ctx, stream.keys())
+	queues, err := in.broker.StillReady(ctx, keys, func(queue string) (bool, error) { return in.dispatcher.Serves(ctx, queue) })
 	return errors.Join(err, in.startReaders(ctx, queues))
 }
 

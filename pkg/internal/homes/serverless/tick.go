@@ -32,7 +32,7 @@ func Tick(ctx context.Context, in *Instance, data []byte) (json.RawMessage, erro
 	case "":
 		return nil, in.wakeUpOrFireWatches(ctx, data)
 	case "sweep":
-		return nil, errors.Join(in.wakeStrandedQueues(ctx), in.tick(ctx))
+		return nil, errors.Join(in.deleteSweepsCanary(ctx), in.wakeStrandedQueues(ctx), in.tick(ctx))
 	case "metrics":
 		return nil, in.publishMetrics(ctx)
 	case sweepBlobsTask:

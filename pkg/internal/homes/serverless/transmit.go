@@ -40,7 +40,7 @@ func Transmit(ctx context.Context, in *Instance, data []byte) (json.RawMessage, 
 		return nil, err
 	}
 	byDialog := map[string][]store.Key{}
-	for _, key := range stream.keys() {
+	for _, key := range in.withoutCanaries(ctx, stream.keys()) {
 		byDialog[key.Partition] = append(byDialog[key.Partition], key)
 	}
 	var dialogs errgroup.Group
