@@ -1148,6 +1148,7 @@ components:
         parked: {type: array, description: The first 20 parked groups, items: {$ref: "#/components/schemas/Group"}}
         transmission: {type: array, description: Sums up at most 500 dialogs, items: {$ref: "#/components/schemas/Backlog"}}
         peers: {type: array, items: {$ref: "#/components/schemas/Peer"}}
+        sources: {type: array, description: Those of parley serve --config in the process that answers, items: {$ref: "#/components/schemas/SourceStatus"}}
         oldest_waiting_at: {$ref: "#/components/schemas/Time"}
         transmitting_dialogs: {type: integer}
         trace_until: {$ref: "#/components/schemas/Time"}
@@ -1163,7 +1164,7 @@ components:
         source: {$ref: "#/components/schemas/Name"}
         code: {type: string, pattern: "^[a-z][a-z0-9_]{0,63}$"}
         queue: {type: string, description: "Reporting needs receive on it, and seeing needs status. Without it both need admin."}
-        level: {type: string, enum: [error, warning], default: error}
+        level: {type: string, enum: [error, warning], description: error if absent}
         message: {type: string, description: "Cut to 2,000 bytes"}
         fix: {type: string, description: "Cut to 2,000 bytes"}
         clear: {type: boolean}
@@ -1183,6 +1184,16 @@ components:
         message: {type: string}
         fix: {type: string}
         since: {$ref: "#/components/schemas/Time"}
+    SourceStatus:
+      type: object
+      required: [name, kind, state, since, restarts]
+      properties:
+        name: {type: string}
+        kind: {type: string, description: "postgres, relay, listen or follow"}
+        state: {type: string, enum: [starting, running, failing]}
+        since: {$ref: "#/components/schemas/Time"}
+        restarts: {type: integer}
+        error: {type: string, description: Only an admin sees the cause}
     ServiceStatus:
       type: object
       required: [name, queue, dialogs, leaked, unused, far_services]
@@ -1401,7 +1412,7 @@ components:
         poison: {type: string, enum: [park, disable_queue, "off"], description: park if absent}
         activation: {$ref: "#/components/schemas/CatalogActivation"}
         database: {type: string, description: "The SQL Server database that it was imported from. Kept if absent, and changed only with prune."}
-        max_attempts: {type: integer, minimum: 1, maximum: 10000, default: 5, description: The failures in a row that set off the poison policy}
+        max_attempts: {type: integer, minimum: 1, maximum: 10000, description: "The failures in a row that set off the poison policy. 5 if absent."}
     CatalogActivation:
       type: object
       description: One of function, url, builtin and procedure.

@@ -98,6 +98,9 @@ func printStatus(o output, status parley.Status) error {
 			}
 			return []any{s.Name, total, s.Dialogs[parley.StateConversing], s.Leaked, s.Unused}
 		}),
+		section(o, status.Sources, "SOURCE KIND STATE FOR RESTARTS", func(s parley.SourceStatus) []any {
+			return []any{s.Name, s.Kind, s.State, age(s.Since), s.Restarts}
+		}),
 		section(o, status.Parked, "PARKED QUEUE CAUSE", func(g parley.Group) []any { return []any{g.Group, g.Queue, g.Cause} }),
 		section(o, status.Transmission, "TRANSMITTING ADDRESS DIALOGS MESSAGES OLDEST REASON", func(b parley.Backlog) []any {
 			return []any{b.FarService, b.Address, b.Dialogs, b.Messages, age(b.OldestAt), b.Reason}

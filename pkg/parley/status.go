@@ -52,6 +52,8 @@ type Status struct {
 	Peers        []Peer    `json:"peers"`
 	// Problems are those that clients have reported and not cleared. Each is among the Findings too.
 	Problems []Problem `json:"problems,omitempty"`
+	// Sources are those that the answering process runs, under parley serve --config.
+	Sources []SourceStatus `json:"sources,omitempty"`
 	// OldestWaitingAt is when the oldest unread message was queued.
 	OldestWaitingAt time.Time `json:"oldest_waiting_at,omitzero"`
 	// TransmittingDialogs counts the dialogs in the transmission queue. Transmission sums up at most 500 of them.
@@ -62,6 +64,28 @@ type Status struct {
 	// Truncated means that there was more than was read, so that counts are lower bounds.
 	Truncated bool `json:"truncated,omitempty"`
 }
+
+// SourceStatus is a capture, relay, listener or followed file.
+type SourceStatus struct {
+	Name string `json:"name"`
+	// Kind is the key that gives its input in the configuration: postgres, relay, listen or follow.
+	Kind  string      `json:"kind"`
+	State SourceState `json:"state"`
+	// Since is when it entered that state.
+	Since    time.Time `json:"since"`
+	Restarts int       `json:"restarts"`
+	Error    string    `json:"error,omitempty"`
+}
+
+// SourceState says whether a source works.
+type SourceState string
+
+// The states of a source.
+const (
+	SourceStarting SourceState = "starting"
+	SourceRunning  SourceState = "running"
+	SourceFailing  SourceState = "failing"
+)
 
 // ServiceStatus counts a service's open dialogs.
 type ServiceStatus struct {

@@ -16,14 +16,21 @@ import (
 )
 
 // Instance is an instance as its callers see it: the engine, its inspection and, on a master, the audit.
-type Instance struct{ inspect.Instance }
+type Instance struct {
+	inspect.Instance
+	// Sources, unless nil, lists the sources that run in this process.
+	Sources func() []parley.SourceStatus
+}
 
 // Attach holds nothing but the broker.
-func Attach(b *broker.Broker) Instance { return Instance{inspect.Attach(b)} }
+func Attach(b *broker.Broker) Instance { return Instance{Instance: inspect.Attach(b)} }
 
-// Status adds the audit's findings, for a caller who may see the status of its queue.
+// Status adds the sources, and the audit's findings for a caller who may see the status of its queue.
 func (i Instance) Status(ctx context.Context, options parley.StatusOptions) (parley.Status, error) {
 	status, err := i.Instance.Status(ctx, options)
+	if err == nil {
+		err = i.addSources(ctx, &status)
+	}
 	if err == nil {
 		// A monitor must hear of a gap although it may read no row.
 		status.Findings = advice.Findings(append(status.Findings, audit.Findings(access.AsAdmin(ctx), i, status)...)).Sorted()

@@ -19,9 +19,11 @@ import (
 const FramesPath = "/v1/frames"
 
 // Routes are all calls of the API. Every home serves this one list, so that they cannot drift apart.
-func Routes(b *broker.Broker) []Route {
-	instance := Attach(b)
-	return slices.Concat(dialogRoutes(instance), certificateRoutes(b), operatorRoutes(instance))
+func Routes(b *broker.Broker) []Route { return Attach(b).Routes() }
+
+// Routes are the calls of the API, served by this instance.
+func (i Instance) Routes() []Route {
+	return slices.Concat(dialogRoutes(i), certificateRoutes(i.Broker), operatorRoutes(i))
 }
 
 func dialogRoutes(b Instance) []Route {

@@ -37,6 +37,7 @@ func Prometheus(ctx context.Context, b Instance, to io.Writer) error {
 	e.queues(status)
 	e.dialogs(status)
 	e.transmission(status)
+	e.sources(status)
 	if b.Permit(ctx, catalog.RightAdmin, "") == nil {
 		e.counters(b.Counters())
 	}
@@ -164,6 +165,17 @@ func (e *exposition) transmission(status parley.Status) {
 	e.byLabel("far_service", messages)
 	e.family("transmission_oldest_message_age_seconds", "How long the oldest of those has waited.")
 	e.byLabel("far_service", ages)
+}
+
+func (e *exposition) sources(status parley.Status) {
+	e.family("source_up", "1 while a source of the configuration is running.")
+	for _, source := range status.Sources {
+		e.sample(one(source.State == parley.SourceRunning), "source", source.Name, "kind", source.Kind)
+	}
+	e.family("source_restarts_total", "How often this process has started the source again.")
+	for _, source := range status.Sources {
+		e.sample(int64(source.Restarts), "source", source.Name, "kind", source.Kind)
+	}
 }
 
 func (e *exposition) counters(counters broker.Counters) {

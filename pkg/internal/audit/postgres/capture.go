@@ -51,6 +51,8 @@ type Options struct {
 	// Look is the pause between two looks at the catalog, if not five seconds.
 	Look   time.Duration
 	Logger *slog.Logger
+	// Problem, unless nil, hears the cause of each outage that Run waits out, and nil after each round of work.
+	Problem func(cause error)
 }
 
 // Result counts what a run has shipped.
@@ -91,6 +93,9 @@ type capture struct {
 
 func open(ctx context.Context, shipper *audit.Shipper, options Options) (*capture, error) {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	if options.Problem == nil {
+		options.Problem = func(error) {}
+	}
 	options.Look = cmp.Or(options.Look, lookEvery)
 	c := &capture{Options: options, shipper: shipper, warned: map[int64]bool{}}
 	return c, c.connect(ctx)
@@ -128,6 +133,7 @@ func Run(ctx context.Context, shipper *audit.Shipper, options Options) (Result, 
 			}
 			pause = max(firstPause, backoff.Delay(pause, longestPause, 1))
 			c.Logger.Warn("capture is interrupted and will go on", "error", err.Error())
+			c.Problem(err)
 		}
 		_ = clock.System{}.Pause(ctx, pause) // the next round meets the end of ctx
 	}
@@ -168,9 +174,10 @@ func (c *capture) pump(ctx context.Context) error {
 			}
 		}
 		more, err := c.shipSome(ctx, changes, messages)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
+		}
+		switch c.Problem(nil); {
 		case more:
 		case c.Once && !lastRound:
 			// Numbering can have met a table that no look has seen.

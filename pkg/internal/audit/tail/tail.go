@@ -38,6 +38,8 @@ type Options struct {
 	Logger      *slog.Logger
 	// Progress is called with the counts so far after each batch, and at the end.
 	Progress func(debezium.Result)
+	// Problem is called with the cause while the file is missing, and with nil once it is being followed.
+	Problem func(cause error)
 }
 
 type follower struct {
@@ -52,6 +54,9 @@ type follower struct {
 func Run(ctx context.Context, client *parley.Client, options Options) (err error) {
 	f := &follower{Options: options}
 	f.Logger, f.Poll = cmp.Or(f.Logger, slog.Default()).With("source", f.Source), cmp.Or(f.Poll, 100*time.Millisecond)
+	if f.Problem == nil {
+		f.Problem = func(error) {}
+	}
 	if f.Path, err = filepath.Abs(f.Path); err != nil {
 		return err
 	}
@@ -137,6 +142,7 @@ func (f *follower) open(ctx context.Context) (*os.File, error) {
 		}
 		if !waited {
 			f.Logger.Warn("waiting for the file to be created", "file", f.Path)
+			f.Problem(err)
 		}
 		if err := (clock.System{}).Pause(ctx, f.Poll); err != nil {
 			return nil, err
@@ -150,6 +156,7 @@ func (f *follower) shipLive(ctx context.Context, file *os.File) (bookmark, endin
 	defer stop()
 	live := &liveFile{ctx: reading, follower: f, file: file}
 	f.Logger.Info("following", "file", f.Path)
+	f.Problem(nil)
 	switch err := f.source.ShipPart(ctx, live); {
 	case err == nil:
 		return live.mark, drained, nil

@@ -37,6 +37,9 @@ type Options struct {
 
 	TLSCert, TLSKey, CAFile string
 	RequireTokens           bool
+
+	// Sources, unless nil, are those of --config.
+	Sources Sources
 }
 
 // Serve runs an instance until ctx ends, and returns once its files are closed.
@@ -78,7 +81,18 @@ func Serve(ctx context.Context, options Options, logger *slog.Logger) (err error
 	stopReading := ports.readInboxes(ctx, running.broker, options.Inbox, logger)
 	defer stopReading()
 
-	handler := console.Handler(api.Attach(running.broker), api.NewHandler(api.Routes(running.broker), logger))
+	instance := api.Attach(running.broker)
+	if options.Sources != nil {
+		instance.Sources = options.Sources.Status
+	}
+	calls := api.NewHandler(instance.Routes(), logger)
+	stopSources, err := startSources(ctx, options.Sources, calls)
+	if err != nil {
+		return err
+	}
+	defer stopSources()
+
+	handler := console.Handler(instance, calls)
 	server := &http.Server{
 		Handler:           api.RefuseForeignPages(api.RequireTokens(api.LimitMemory(handler), running.broker, tokens), hostNames...),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,

@@ -134,12 +134,12 @@ void ({max: 1} satisfies Body<paths["/v1/receive"]["post"]>);
 	Check(t, os.WriteFile(filepath.Join(directory, "requests.ts"), []byte(program), 0o600))
 	for _, args := range [][]string{
 		{generator, Must(filepath.Abs(root + "/docs/openapi.yaml"))(t), "--output", "parley.d.ts"},
-		{filepath.Join(filepath.Dir(generator), "tsc"), "--strict", "--noEmit", "--pretty", "--lib", "es2022", "requests.ts"},
+		{filepath.Join(filepath.Dir(generator), "tsc"), "--strict", "--noEmit", "--lib", "es2022", "requests.ts"},
 	} {
 		command := exec.CommandContext(t.Context(), Must(tools.Node.Path())(t), args...)
 		command.Dir = directory
 		if output, err := command.CombinedOutput(); err != nil {
-			t.Fatalf("%s: %v\n%s", filepath.Base(args[0]), err, output)
+			t.Fatalf("%s: %v\n%s\n%s", filepath.Base(args[0]), err, output, program)
 		}
 	}
 }
