@@ -47,7 +47,8 @@ func TestAReportedProblemFailsStatusUntilItIsCleared(t *testing.T) {
 	status := s.pipe("", "status")
 	Equal(t, status.Status, 1)
 	Contains(t, status.Stdout, `source "erp"`, "no file [export_failed]")
-	response := Must(http.DefaultClient.Do(Must(http.NewRequestWithContext(t.Context(), http.MethodGet, s.URL+"/metrics", nil))(t)))(t)
+	response, err := http.DefaultClient.Do(Must(http.NewRequestWithContext(t.Context(), http.MethodGet, s.URL+"/metrics", nil))(t))
+	Check(t, err)
 	defer response.Body.Close()
 	Contains(t, string(Must(io.ReadAll(response.Body))(t)),
 		`parley_findings{code="export_failed"} 1`, `parley_source_problem_age_seconds{source="erp",code="export_failed"}`)

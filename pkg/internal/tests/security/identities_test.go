@@ -184,6 +184,46 @@ func TestARestoredMasterWarnsOfRevocationsAndStillRefusesReplacedKeys(t *testing
 	}
 }
 
+func TestTheWaysBackFromWhatARestoreForgets(t *testing.T) {
+	t.Run("a replacement", func(t *testing.T) {
+		f := familyOn(t, NewCluster(t, Memory), Restorable)
+		restore, carl := BackUp(f.hq), add(f.Cluster, "carl", childCatalog)
+		f.wait(1)
+		Check(t, joinWith(t, carl, f.hq, parley.CertificateRequest{Name: "bert"}, true))
+		restore()
+		resume(t, f.hq)
+		order(carl, "from the successor")
+		f.Settle()
+		f.hq.Expect("orders", "from the successor")
+		order(f.bert, "from the earlier holder")
+		refusesFrame(t, f.Cluster, f.hq, onlyFrame(t, f.Cluster).Frame, "not that of the member")
+	})
+	t.Run("a join", func(t *testing.T) {
+		f := familyOn(t, NewCluster(t, Memory), Restorable)
+		restore, carl := BackUp(f.hq), add(f.Cluster, "carl", childCatalog)
+		join(t, carl, f.hq)
+		restore()
+		resume(t, f.hq)
+		order(carl, "waits")
+		refusesFrame(t, f.Cluster, f.hq, onlyFrame(t, f.Cluster).Frame, "run parley join again")
+		join(t, carl, f.hq)
+		f.wait(1)
+		f.hq.Expect("orders", "waits")
+	})
+	t.Run("a retired authority", func(t *testing.T) {
+		f := familyOn(t, NewCluster(t, Memory), Restorable)
+		open, restore := f.converse(), BackUp(f.hq)
+		retire := parley.RotateRequest{Authority: true}
+		Must(f.hq.RotateCertificates(AsAdmin(t), retire))(t)
+		Check(t, joinWith(t, f.ann, f.hq, parley.CertificateRequest{}, true))
+		restore()
+		Must(f.hq.RotateCertificates(AsAdmin(t), retire))(t)
+		resume(t, f.hq)
+		Check(t, joinWith(t, f.ann, f.hq, parley.CertificateRequest{}, true))
+		open.goesOn()
+	})
+}
+
 func TestAnIdentityCannotChangeUnderOpenEncryptedDialogs(t *testing.T) {
 	f := newFamily(t)
 	open := f.converse()
