@@ -97,6 +97,8 @@ paths:
     get:
       operationId: getCatalog
       summary: Read the catalog
+      parameters:
+        - {name: reader, in: query, description: "Only what the caller needs to read its queues, which takes no admin right", schema: {type: boolean}}
       responses:
         "200": {description: The whole catalog, content: {application/json: {schema: {$ref: "#/components/schemas/Catalog"}}}}
         default: {$ref: "#/components/responses/Error"}
@@ -575,6 +577,7 @@ components:
         timer: {type: string, description: The timer's name}
         status: {type: string, enum: [ready, received, sent], description: Only in a listing; the last two under retention}
         key: {type: string, description: That of a send by key}
+        initiator: {type: boolean, description: This side began the dialog}
     DialogError:
       type: object
       required: [code, description]
@@ -661,6 +664,7 @@ components:
         state: {$ref: "#/components/schemas/AnyJSON"}
         dialogs: {type: array, items: {$ref: "#/components/schemas/GroupDialog"}}
         messages: {type: array, items: {$ref: "#/components/schemas/Received"}}
+        checkpoint: {type: integer, format: int64, description: "The group's last checkpoint op, or 0"}
     HandlerAnswer:
       type: object
       description: Ops and consumed, or retry_after_seconds alone. An empty object consumes the batch.
@@ -676,6 +680,9 @@ components:
         handle: {type: string}
         name: {type: string}
         state: {$ref: "#/components/schemas/DialogState"}
+        contract: {type: string, description: Comes with state}
+        initiator: {type: boolean, description: Comes with state}
+        consumed: {type: integer, format: int64, description: "In a listing, how many messages of kind message are done with"}
     CommitRequest:
       type: object
       additionalProperties: false
@@ -849,6 +856,7 @@ components:
         delete: {$ref: "#/components/schemas/KeyOp"}
         check: {$ref: "#/components/schemas/KeyOp"}
         watch: {$ref: "#/components/schemas/WatchOp"}
+        checkpoint: {type: integer, format: int64, description: "Stores a number in the leased group, which its later batches show"}
     WatchOp:
       type: object
       description: Asks for one message when an item changes or the time runs out. The result is the dialog that carries it; ending that cancels the watch.
@@ -865,6 +873,16 @@ components:
         text: {type: string, maxLength: 2000, description: Comes back in the message.}
         timeout_seconds: {type: number, minimum: 0, description: 432000 if absent}
         keep_seconds: {type: number, minimum: 0, description: "How long the message waits for a reader. 1209600 if absent."}
+        fired: {$ref: "#/components/schemas/WatchCause"}
+    WatchCause:
+      type: object
+      description: Delivers a watch's message at once, for a watch that another database has kept.
+      required: [source, info]
+      additionalProperties: false
+      properties:
+        type: {type: string, description: change if absent}
+        source: {type: string}
+        info: {type: string}
     OpResult:
       type: object
       description: The fields of the answer to the op's own call; empty for other ops.

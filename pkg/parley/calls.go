@@ -101,6 +101,12 @@ func (c *Client) Catalog(ctx context.Context) (json.RawMessage, error) {
 	return get[json.RawMessage](ctx, c, "/v1/catalog", struct{}{})
 }
 
+// ReaderCatalog returns the part of the catalog that a reader needs, and takes no admin right: the queues that the caller
+// may receive from, their services, the contracts, and the message types without their schemas.
+func (c *Client) ReaderCatalog(ctx context.Context) (json.RawMessage, error) {
+	return do[json.RawMessage](ctx, c, httpCall{method: http.MethodGet, target: "/v1/catalog?reader=true"})
+}
+
 // ApplyCatalog creates or updates the objects of a JSON catalog, all or nothing.
 func (c *Client) ApplyCatalog(ctx context.Context, catalog json.RawMessage, options ApplyOptions) (ApplyResult, error) {
 	return do[ApplyResult](ctx, c, httpCall{method: http.MethodPut, target: "/v1/catalog" + queryOf(options), body: catalog})

@@ -105,6 +105,8 @@ type Received struct {
 	EnqueuedAt time.Time `json:"enqueued_at"`
 	// Key is that of a send by key.
 	Key string `json:"key,omitempty"`
+	// Initiator says that this side began the dialog.
+	Initiator bool `json:"initiator,omitempty"`
 	// Attempt is 1 the first time, and grows with each failure of the group.
 	Attempt int `json:"attempt"`
 	// Sender is the verified identity of a remote party.

@@ -35,6 +35,15 @@ type WatchOp struct {
 	TimeoutSeconds float64 `json:"timeout_seconds,omitempty"`
 	// KeepSeconds is how long the message waits for a reader before it is dropped on record. The default is 14 days.
 	KeepSeconds float64 `json:"keep_seconds,omitempty"`
+	// Fired delivers the message at once, for a watch that another database has kept. Table is then that database's.
+	Fired *WatchCause `json:"fired,omitempty"`
+}
+
+// WatchCause is why a watch has fired, as in QueryNotification.
+type WatchCause struct {
+	Type   string `json:"type,omitempty"`
+	Source string `json:"source"`
+	Info   string `json:"info"`
 }
 
 // QueryNotification says why a watch has fired.

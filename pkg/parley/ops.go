@@ -19,6 +19,9 @@ type Op struct {
 	Delete *KeyOp        `json:"delete,omitempty"`
 	Check  *KeyOp        `json:"check,omitempty"`
 	Watch  *WatchOp      `json:"watch,omitempty"`
+	// Checkpoint stores a number in the leased group, which its later batches show. By it a reader that keeps ops
+	// in another database can tell which of them were applied.
+	Checkpoint *int64 `json:"checkpoint,omitempty"`
 }
 
 // OpResult has the fields of the answer to the op's own call; other ops leave it empty.

@@ -102,6 +102,8 @@ type Batch struct {
 	State     json.RawMessage `json:"state,omitempty"`
 	Dialogs   []GroupDialog   `json:"dialogs,omitzero"`
 	Messages  []Received      `json:"messages"`
+	// Checkpoint is the group's last Op.Checkpoint, or 0. It is nil without a group.
+	Checkpoint *int64 `json:"checkpoint,omitempty"`
 }
 
 // GroupDialog is an open dialog of a group.
@@ -110,6 +112,11 @@ type GroupDialog struct {
 	Name   string `json:"name,omitempty"`
 	// State is given in a batch. In a group of over 32 dialogs, those without a message in the batch may lack it.
 	State DialogState `json:"state,omitempty"`
+	// Contract and Initiator come with State.
+	Contract  string `json:"contract,omitempty"`
+	Initiator bool   `json:"initiator,omitempty"`
+	// Consumed is given in a listing. It counts the messages of kind message that are done with.
+	Consumed int64 `json:"consumed,omitempty"`
 }
 
 // CommitRequest consumes a lease's messages and applies Ops in order, all or nothing.

@@ -46,7 +46,14 @@ func dialogRoutes(b Instance) []Route {
 		Get("/v1/items", b.Items, "table", "key", "prefix", "from", "to", "limit", "page"),
 		Get("/v1/events", b.Events, "handle", "queue", "group", "service", "kind", "since", "limit", "page"),
 		Get("/v1/health", func(ctx context.Context, _ struct{}) (parley.Health, error) { return b.Health(ctx) }),
-		Get("/v1/catalog", func(ctx context.Context, _ struct{}) (catalog.Document, error) { return b.CatalogDocument(ctx) }),
+		Get("/v1/catalog", func(ctx context.Context, query struct {
+			Reader bool `json:"reader"`
+		}) (catalog.Document, error) {
+			if query.Reader {
+				return b.ReaderCatalog(ctx)
+			}
+			return b.CatalogDocument(ctx)
+		}),
 		{http.MethodPut, "/v1/catalog", func(r *http.Request) (any, error) { return applyCatalog(b.Broker, r) },
 			Shape{applyParameters, reflect.TypeFor[catalog.Document](), reflect.TypeFor[parley.ApplyResult]()}},
 		{http.MethodPost, FramesPath, func(r *http.Request) (any, error) { return exchangeFrame(b.Broker, r) }, Shape{}},

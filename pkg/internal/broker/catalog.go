@@ -41,6 +41,15 @@ func (b *Broker) CatalogDocument(ctx context.Context) (catalog.Document, error) 
 	return document, err
 }
 
+// ReaderCatalog returns the part of the catalog that the caller needs in order to read its queues.
+func (b *Broker) ReaderCatalog(ctx context.Context) (document catalog.Document, err error) {
+	err = b.db.View(ctx, func(t *txn.Tx) error {
+		document = t.Catalog.ForReader(func(queue string) bool { return t.Permit(catalog.RightReceive, queue) == nil })
+		return t.ConfirmCatalog()
+	})
+	return document, err
+}
+
 // ApplyCatalog creates and updates the document's objects, all or nothing.
 func (b *Broker) ApplyCatalog(ctx context.Context, document catalog.Document, options parley.ApplyOptions) (parley.ApplyResult, error) {
 	var result parley.ApplyResult

@@ -75,6 +75,9 @@ func indexWatch(db *txn.DB, w *watch, item *store.Item) {
 }
 
 func (t *tx) watch(op parley.WatchOp) (parley.OpResult, error) {
+	if op.Fired != nil {
+		return t.deliverFired(op)
+	}
 	table, err := state.PermittedTable(t.Tx, op.Table, catalog.RightRead)
 	if err != nil {
 		return parley.OpResult{}, err
@@ -83,17 +86,11 @@ func (t *tx) watch(op parley.WatchOp) (parley.OpResult, error) {
 	if err != nil {
 		return parley.OpResult{}, err
 	}
-	if _, err := t.Catalog.Service(op.Service); err != nil {
-		return parley.OpResult{}, refuse.At("service", err)
-	}
-	e, err := t.beginDialog(parley.BeginRequest{
-		From: op.Service, To: parley.NotificationService, Contract: parley.ContractQueryNotification,
-		Group: op.Group, As: op.As, Encryption: new(false),
-	})
+	e, err := t.beginWatchDialog(op)
 	if err != nil {
 		return parley.OpResult{}, err
 	}
-	e.Link.Direct, w.Handle = true, e.handle
+	w.Handle = e.handle
 	key := store.Key{Partition: watchesPrefix + table.Name, Sort: scope + endOfScope + e.handle.String()}
 	txn.Create(t.Tx, key, w, indexWatch)
 	if w.Unchecked != nil {
@@ -105,6 +102,40 @@ func (t *tx) watch(op parley.WatchOp) (parley.OpResult, error) {
 	if err == nil && (watched.Value == nil || watched.Value.Until < w.TimeoutAt+int64(watchedFor/2)) {
 		watched.Value = &watchedTable{Until: w.TimeoutAt + int64(watchedFor)}
 	}
+	return parley.OpResult{Handle: e.handle.String(), ConversationID: e.Conversation.String(), Group: e.Group}, err
+}
+
+func (t *tx) beginWatchDialog(op parley.WatchOp) (*endpoint, error) {
+	if _, err := t.Catalog.Service(op.Service); err != nil {
+		return nil, refuse.At("service", err)
+	}
+	e, err := t.beginDialog(parley.BeginRequest{
+		From: op.Service, To: parley.NotificationService, Contract: parley.ContractQueryNotification,
+		Group: op.Group, As: op.As, Encryption: new(false),
+	})
+	if err == nil {
+		e.Link.Direct = true
+	}
+	return e, err
+}
+
+// deliverFired queues the message of a watch that another database has kept and fired.
+func (t *tx) deliverFired(op parley.WatchOp) (parley.OpResult, error) {
+	keep, err := fields.Duration("keep_seconds", op.KeepSeconds, fields.LongestDelay)
+	switch {
+	case err != nil:
+		return parley.OpResult{}, err
+	case op.Fired.Source == "" || op.Fired.Info == "" || op.Table == "":
+		return parley.OpResult{}, refuse.Malformed("fired: needs a source, an info and the watch's table")
+	case op.If != nil || op.Prefix != "" || op.TimeoutSeconds != 0:
+		return parley.OpResult{}, refuse.Malformed("fired: does not go with if, prefix or timeout_seconds")
+	}
+	e, err := t.beginWatchDialog(op)
+	if err != nil {
+		return parley.OpResult{}, err
+	}
+	w := &watch{Table: op.Table, Key: op.Key, Text: op.Text, KeepFor: int64(cmp.Or(keep, defaultWatchKeep))}
+	err = t.queueNotification(e, w, parley.QueryNotification{Type: op.Fired.Type, Source: op.Fired.Source, Info: op.Fired.Info})
 	return parley.OpResult{Handle: e.handle.String(), ConversationID: e.Conversation.String(), Group: e.Group}, err
 }
 
@@ -200,6 +231,10 @@ func (t *tx) fire(stored *txn.Record[watch], notification parley.QueryNotificati
 	if e == nil || e.Ended {
 		return err
 	}
+	return t.queueNotification(e, w, notification)
+}
+
+func (t *tx) queueNotification(e *endpoint, w *watch, notification parley.QueryNotification) error {
 	notification.Type, notification.Table, notification.Text = cmp.Or(notification.Type, parley.WatchTypeChange), w.Table, w.Text
 	if notification.Key == nil {
 		notification.Key = w.Key

@@ -142,7 +142,7 @@ func (t *tx) commit(request parley.CommitRequest) ([]parley.OpResult, error) {
 // apply runs one op. It also returns the op's name, for the path in an error.
 func (t *tx) apply(op parley.Op) (name string, result parley.OpResult, err error) {
 	members := fields.CountSet(op.Begin != nil, op.Send != nil, op.End != nil, op.Timer != nil, op.Move != nil, op.State != nil,
-		op.Put != nil, op.Delete != nil, op.Check != nil, op.Watch != nil)
+		op.Put != nil, op.Delete != nil, op.Check != nil, op.Watch != nil, op.Checkpoint != nil)
 	switch {
 	case members != 1:
 		err = refuse.Malformed("an op has exactly one member, such as send or end, and this one has %d", members)
@@ -171,6 +171,8 @@ func (t *tx) apply(op parley.Op) (name string, result parley.OpResult, err error
 	case op.Watch != nil:
 		name = ".watch"
 		result, err = t.watch(*op.Watch)
+	case op.Checkpoint != nil:
+		name, err = ".checkpoint", t.setCheckpoint(*op.Checkpoint)
 	}
 	return name, result, err
 }

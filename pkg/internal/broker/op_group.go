@@ -155,6 +155,14 @@ func (t *tx) setState(op parley.StateOp) error {
 	return nil
 }
 
+func (t *tx) setCheckpoint(number int64) error {
+	if t.leased == nil {
+		return refuse.Malformed("needs a commit with a lease")
+	}
+	t.leased.Checkpoint = number
+	return nil
+}
+
 func checkState(value json.RawMessage) error {
 	switch {
 	case len(value) == 0:

@@ -190,7 +190,7 @@ func (t *tx) takeLease(group *dialog.Group, params receiveParams) (parley.Batch,
 			return emptyBatch(), err
 		}
 	}
-	batch := parley.Batch{Queue: group.Queue, Group: group.ID, Messages: reader.Messages}
+	batch := parley.Batch{Queue: group.Queue, Group: group.ID, Messages: reader.Messages, Checkpoint: new(group.Checkpoint)}
 	if batch.Dialogs, err = reader.Dialogs(); err != nil {
 		return emptyBatch(), err
 	}

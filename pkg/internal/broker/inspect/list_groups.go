@@ -73,6 +73,9 @@ func describeGroup(group *dialog.Group) parley.Group {
 		Attempts: group.Trouble.Attempts, Cause: group.Trouble.Cause, Until: txn.TimeOf(group.Trouble.NotBefore),
 		WaitingSince: txn.TimeOf(waitingSince(group)), Timers: describeTimers(group.Timers),
 	}
+	for i, member := range group.Members {
+		described.Dialogs[i].Consumed = member.Cursor
+	}
 	if group.Lease != nil {
 		described.Until = txn.TimeOf(group.Lease.ExpiresAt)
 	}

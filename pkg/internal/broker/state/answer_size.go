@@ -9,7 +9,7 @@ import (
 type AnswerRoom struct{ used int }
 
 // envelopeBytes covers the field names, ids, numbers and times of a received message, twice escaped.
-const envelopeBytes = 600
+const envelopeBytes = 620
 
 // Fit reports whether the message fits. The first always does, if need be as base64.
 func (r *AnswerRoom) Fit(message *parley.Received) bool {

@@ -104,7 +104,7 @@ func (r *Reader) Dialogs() ([]parley.GroupDialog, error) {
 			return nil, err
 		}
 		if e != nil {
-			dialogs[i].State = e.State()
+			dialogs[i].State, dialogs[i].Contract, dialogs[i].Initiator = e.State(), e.Contract, e.Initiator
 		}
 	}
 	return dialogs, nil

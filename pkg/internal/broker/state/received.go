@@ -23,6 +23,7 @@ func TemplateOf(e *dialog.Endpoint) parley.Received {
 	return parley.Received{
 		Handle: e.Handle().String(), ConversationID: e.Conversation.String(), Dialog: e.Name, Service: e.Service,
 		FarService: e.FarService, Contract: e.Contract, Priority: e.Priority, Sender: e.Link.Identity, Key: e.Succession.Key,
+		Initiator: e.Initiator,
 	}
 }
 

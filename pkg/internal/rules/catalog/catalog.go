@@ -86,6 +86,33 @@ func (c *Catalog) Service(name string) (Service, error) {
 // Table finds a table or refuses with parley.ErrNotFound.
 func (c *Catalog) Table(name string) (Table, error) { return find(c.tables, "table", name, 0) }
 
+// ForReader has the queues that a reader may receive from, with their procedures and services, and what it may send.
+// It leaves out other handlers, whose URLs can hold a secret.
+func (c *Catalog) ForReader(mayReceive func(queue string) bool) Document {
+	var part Document
+	for _, queue := range c.Document.Queues {
+		if !queue.Activation.IsProcedure() {
+			queue.Activation = nil
+		}
+		if mayReceive(queue.Name) {
+			part.Queues = append(part.Queues, queue)
+		}
+	}
+	if len(part.Queues) == 0 {
+		return part
+	}
+	for _, service := range c.Document.Services {
+		if mayReceive(service.Queue) {
+			part.Services = append(part.Services, Service{Name: service.Name, Queue: service.Queue, Contracts: service.Contracts})
+		}
+	}
+	for _, messageType := range c.Document.MessageTypes {
+		part.MessageTypes = append(part.MessageTypes, MessageType{Name: messageType.Name, Validation: messageType.Validation})
+	}
+	part.Contracts = c.Document.Contracts
+	return part
+}
+
 // HasService reports whether the service is in this instance.
 func (c *Catalog) HasService(name string) bool {
 	_, ok := c.services[name]

@@ -31,6 +31,8 @@ type Group struct {
 	StateWrites uint8 `cbor:"11,keyasint,omitempty"`
 	// Kept is the drained dialog that stays open while Needs says so.
 	Kept uuid.UUID `cbor:"12,keyasint,omitzero"`
+	// Checkpoint is a number of the readers' own.
+	Checkpoint int64 `cbor:"13,keyasint,omitempty"`
 }
 
 // Member is an open dialog of a group.

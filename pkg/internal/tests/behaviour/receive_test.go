@@ -163,7 +163,7 @@ func TestARefusedCommitChangesNothingAndKeepsTheLease(t *testing.T) {
 		result := Must(n.Commit(AsAdmin(t), parley.CommitRequest{Lease: batch.Lease, Ops: good, Next: &parley.ReceiveRequest{Queue: "orders"}}, ""))(t)
 		next := *result.Next
 		Equal(t, []any{Gist(next.Messages), string(next.State), result.Results[2].Group}, []any{[]string{"b"}, `{"n":12345678901234567890123}`, batch.Group})
-		Equal(t, next.Dialogs[1], parley.GroupDialog{Handle: result.Results[2].Handle, Name: "side", State: parley.StateStartedOutbound})
+		Equal(t, next.Dialogs[1], parley.GroupDialog{Handle: result.Results[2].Handle, Name: "side", State: parley.StateStartedOutbound, Contract: "DEFAULT", Initiator: true})
 		Must(n.Do(next.Lease, parley.Op{Send: &parley.SendRequest{Handle: "@side", Messages: Texts("named")}}))(t)
 		n.Expect("orders", "named")
 		n.Expect("web", "reply")
