@@ -3,7 +3,7 @@
 # The tiers of docs/testing.md.
 
 # Linking takes half of make quick's time, so it leaves out the packages whose every test would skip.
-ALL_SKIPPED := emulator|onetomany|postgres-inbox|saga|audit/postgres|s3blob|dynamostore|upgrade|packages
+ALL_SKIPPED := emulator|onetomany|postgres-inbox|saga|audit/postgres|relay|s3blob|dynamostore|upgrade|packages
 
 # With PARLEY_TOOLS pointing nowhere, a test that needs an emulator and does not skip fails on every machine.
 quick:

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"log/slog"
 	"strings"
 	"time"
 
@@ -21,7 +20,7 @@ func auditCaptureCommand() *cobra.Command {
 func capturePostgresCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "postgres DSN",
-		Short: "Ship the changes of PostgreSQL tables, and the messages of parley.send",
+		Short: "Ship the changes of PostgreSQL tables, and do all that postgres relay does",
 		Long: `Install triggers and an outbox in the database, and ship what they record until stopped.
 While this is not running the changes wait in the outbox. A password can come from PGPASSWORD or ~/.pgpass.`,
 		Example: `  parley audit capture postgres postgres://owner@db.internal/shop --source shop --tables orders,payments --snapshot
@@ -60,10 +59,7 @@ While this is not running the changes wait in the outbox. A password can come fr
 		case options.Poll <= 0:
 			return usagef("--poll must be above 0")
 		}
-		options.Logger = slog.New(slog.NewTextHandler(run.stderr, nil))
-		if run.json {
-			options.Logger = slog.New(slog.NewJSONHandler(run.stderr, nil))
-		}
+		options.Logger = run.logger()
 		shipper, err := open(ctx, run)
 		if err != nil {
 			return err
@@ -79,9 +75,7 @@ While this is not running the changes wait in the outbox. A password can come fr
 		if result.Gaps > 0 {
 			outcome += "; recorded " + counted(result.Gaps, "gap")
 		}
-		if result.Refused > 0 {
-			outcome += "; " + counted(result.Refused, "message") + " went to parley.refused"
-		}
+		outcome += relayOutcome(result.Handled, result.Refused)
 		return run.result(result, "shipped %s and %s%s", counted(result.Changes, "change"), counted(result.Messages, "message"), outcome)
 	})
 }

@@ -30,7 +30,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	addGroup(root, "Hold dialogs:",
 		beginCommand(), sendCommand(), receiveCommand(), commitCommand(), rollbackCommand(), extendCommand(), endCommand(),
 	)
-	addGroup(root, "Audit databases:", auditCommand())
+	addGroup(root, "Audit and connect databases:", auditCommand(), postgresCommand())
 	addGroup(root, "Inspect and repair:",
 		healthCommand(), peekCommand(), dialogsCommand(), groupsCommand(), queuesCommand(), transmissionCommand(),
 		eventsCommand(), itemsCommand(), retryCommand(), skipCommand(),

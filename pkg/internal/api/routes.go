@@ -53,7 +53,7 @@ func dialogRoutes(b Instance) []Route {
 				return b.ReaderCatalog(ctx)
 			}
 			return b.CatalogDocument(ctx)
-		}),
+		}, "reader"),
 		{http.MethodPut, "/v1/catalog", func(r *http.Request) (any, error) { return applyCatalog(b.Broker, r) },
 			Shape{applyParameters, reflect.TypeFor[catalog.Document](), reflect.TypeFor[parley.ApplyResult]()}},
 		{http.MethodPost, FramesPath, func(r *http.Request) (any, error) { return exchangeFrame(b.Broker, r) }, Shape{}},

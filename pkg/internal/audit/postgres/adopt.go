@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/parleymq/parley/pkg/internal/pgdb"
 )
 
 // consider brings one table's state up to date, and starts to capture it if it is new.
@@ -174,7 +176,7 @@ func (s *survey) recordedFromBirth(ctx context.Context, tx pgx.Tx, now shape) (w
 					UNION ALL SELECT op, relation FROM parley.log WHERE lane = 'changes' AND position > $2
 				) recorded WHERE relation::oid = $1)`, now.OID, s.position, now.working(true)[0].Name).Scan(&whole)
 	})
-	if hasCode(err, lockNotAvailable, "42") {
+	if pgdb.HasCode(err, pgdb.LockNotAvailable, "42") {
 		return false, nil // in doubt it is a gap
 	}
 	return whole, err

@@ -1,6 +1,6 @@
-// Package postgres captures a PostgreSQL database's row changes, and the messages that its transactions send.
+// Package postgres captures a PostgreSQL database's row changes. It runs a relay too.
 //
-// Triggers and parley.send insert into an outbox. Capture moves committed rows from there to a numbered log,
+// Triggers insert into an outbox. Capture moves committed rows from there to a numbered log,
 // and ships the log; its position commits on the child with each send. Every few seconds it also compares the
 // catalog with what it last saw, and records whatever may have hidden a change.
 package postgres
@@ -17,7 +17,9 @@ import (
 
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/kit/backoff"
+	"github.com/parleymq/parley/pkg/internal/pgdb"
 	"github.com/parleymq/parley/pkg/internal/ports/clock"
+	"github.com/parleymq/parley/pkg/internal/relay"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -61,11 +63,14 @@ type Result struct {
 	Messages int64 `json:"messages"`
 	Refused  int64 `json:"refused"`
 	Gaps     int64 `json:"gaps,omitempty"`
+	// Handled counts the messages that procedures have consumed.
+	Handled int64 `json:"handled,omitempty"`
 }
 
 type capture struct {
 	Options
 	shipper      *audit.Shipper
+	relay        *relay.Relay
 	broker       string
 	uninstalling bool
 	chosen       choice
@@ -98,6 +103,10 @@ func open(ctx context.Context, shipper *audit.Shipper, options Options) (*captur
 	}
 	options.Look = cmp.Or(options.Look, lookEvery)
 	c := &capture{Options: options, shipper: shipper, warned: map[int64]bool{}}
+	c.relay = relay.New(shipper.Client, relay.Options{
+		DSN: options.DSN, Source: shipper.Options.Source, Unencrypted: shipper.Options.Unencrypted, Once: options.Once,
+		Keep: max(options.Keep, time.Nanosecond), Logger: options.Logger,
+	})
 	return c, c.connect(ctx)
 }
 
@@ -108,7 +117,7 @@ func Run(ctx context.Context, shipper *audit.Shipper, options Options) (Result, 
 	if err != nil {
 		return Result{}, err
 	}
-	defer c.disconnect()
+	defer c.close()
 	if err := c.start(ctx); err != nil {
 		return Result{}, err
 	}
@@ -123,9 +132,9 @@ func Run(ctx context.Context, shipper *audit.Shipper, options Options) (Result, 
 			pause = c.Poll
 		case err == nil || ctx.Err() != nil && !c.Once:
 			return c.result, nil
-		case c.started && hasCode(err, "42", "3F"):
+		case c.started && pgdb.HasCode(err, "42", "3F"):
 			return c.result, c.giveUp(ctx, err)
-		case c.Once || !c.isOutage(err):
+		case c.Once || !pgdb.IsOutage(c.db, err):
 			return c.result, err
 		default:
 			if c.result != before {
@@ -134,6 +143,7 @@ func Run(ctx context.Context, shipper *audit.Shipper, options Options) (Result, 
 			pause = max(firstPause, backoff.Delay(pause, longestPause, 1))
 			c.Logger.Warn("capture is interrupted and will go on", "error", err.Error())
 			c.Problem(err)
+			c.relay.Interrupted(ctx, err)
 		}
 		_ = clock.System{}.Pause(ctx, pause) // the next round meets the end of ctx
 	}
@@ -161,19 +171,19 @@ func (c *capture) giveUp(ctx context.Context, cause error) error {
 
 // pump numbers and ships rows until an error or, under Once, until none are left.
 func (c *capture) pump(ctx context.Context) error {
-	changes, messages := &logReader{capture: c, name: changeLog}, &logReader{capture: c, name: messageLog}
+	changes := &logReader{capture: c, name: changeLog}
 	var upkeepAt, lookAt time.Time
 	for lastRound := false; ; {
 		if now := time.Now(); !now.Before(lookAt) || c.metUnseen && lookAt.Sub(now) < c.Look*4/5 {
 			upkeep := !now.Before(upkeepAt)
-			if err := c.check(ctx, changes, messages, upkeep); err != nil {
+			if err := c.check(ctx, changes, upkeep); err != nil {
 				return err
 			}
 			if lookAt = time.Now().Add(c.Look); upkeep {
 				upkeepAt = now.Add(upkeepEvery)
 			}
 		}
-		more, err := c.shipSome(ctx, changes, messages)
+		more, err := c.shipSome(ctx, changes)
 		if err != nil {
 			return err
 		}
@@ -183,7 +193,7 @@ func (c *capture) pump(ctx context.Context) error {
 			// Numbering can have met a table that no look has seen.
 			lastRound, lookAt = true, time.Time{}
 		case c.Once:
-			return c.upkeep(ctx, changes, messages)
+			return c.upkeep(ctx, changes)
 		default:
 			if err := (clock.System{}).Pause(ctx, min(c.Poll, c.Look)); err != nil {
 				return err
@@ -193,13 +203,11 @@ func (c *capture) pump(ctx context.Context) error {
 }
 
 // check runs before anything is numbered or vouched for, and then every few seconds.
-func (c *capture) check(ctx context.Context, changes, messages *logReader, upkeep bool) error {
+func (c *capture) check(ctx context.Context, changes *logReader, upkeep bool) error {
 	wasStarted := c.started
 	if upkeep {
-		for _, l := range []*logReader{changes, messages} {
-			if err := l.locate(ctx); err != nil {
-				return err
-			}
+		if err := changes.locate(ctx); err != nil {
+			return err
 		}
 	}
 	if err := c.look(ctx); err != nil {
@@ -214,23 +222,23 @@ func (c *capture) check(ctx context.Context, changes, messages *logReader, upkee
 	if err := changes.heedAcknowledgement(ctx, wasStarted && !c.Once); err != nil || c.Once {
 		return err
 	}
-	return c.upkeep(ctx, changes, messages)
+	return c.upkeep(ctx, changes)
 }
 
-func (c *capture) upkeep(ctx context.Context, changes, messages *logReader) error {
-	if err := cmp.Or(changes.prune(ctx), messages.prune(ctx)); err != nil {
+func (c *capture) upkeep(ctx context.Context, changes *logReader) error {
+	if err := changes.prune(ctx); err != nil {
 		return err
 	}
 	return changes.report(ctx)
 }
 
 // shipSome numbers and ships one batch, and reports whether more is waiting.
-func (c *capture) shipSome(ctx context.Context, changes, messages *logReader) (more bool, err error) {
-	numbered, err := c.number(ctx, changes.shipped, messages.shipped)
-	if hasCode(err, "42883") {
+func (c *capture) shipSome(ctx context.Context, changes *logReader) (more bool, err error) {
+	numbered, err := c.number(ctx, changes.shipped)
+	if pgdb.HasCode(err, "42883") {
 		// A look puts a dropped function back.
 		if err = c.look(ctx); err == nil {
-			numbered, err = c.number(ctx, changes.shipped, messages.shipped)
+			numbered, err = c.number(ctx, changes.shipped)
 		}
 	}
 	if err != nil {
@@ -240,6 +248,8 @@ func (c *capture) shipSome(ctx context.Context, changes, messages *logReader) (m
 	if err != nil {
 		return false, err
 	}
-	moreMessages, err := messages.sendMessages(ctx)
+	moreMessages, err := c.relay.Step(ctx, c.db)
+	relayed := c.relay.Result()
+	c.result.Messages, c.result.Refused, c.result.Handled = relayed.Messages, relayed.Refused, relayed.Handled
 	return numbered == audit.BatchChanges || moreChanges || moreMessages, err
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/parleymq/parley/pkg/internal/pgdb"
 )
 
 // choice is the tables and rules that the user has given.
@@ -55,7 +57,7 @@ func (c *capture) resolve(ctx context.Context) (choice, error) {
 			rule := ruleChoice{treatment: treatment}
 			var parts []string
 			err := c.db.QueryRow(ctx, `SELECT parse_ident($1)`, given).Scan(&parts)
-			if hasCode(err, "22") || err == nil && len(parts) < 2 {
+			if pgdb.HasCode(err, "22") || err == nil && len(parts) < 2 {
 				return chosen, fmt.Errorf(`--%s %s: write TABLE.COLUMN as in SQL, such as sales."Order Lines".card`, treatment, given)
 			}
 			if err == nil {

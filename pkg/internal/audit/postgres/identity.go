@@ -82,6 +82,8 @@ func (c *capture) renameCopy(ctx context.Context, tx pgx.Tx, s *survey) error {
 		WITH waiting AS (DELETE FROM parley.outbox WHERE lane = 'messages' RETURNING *)
 		INSERT INTO parley.refused (id, op, envelope, body, reason)
 		SELECT id, op, envelope, after, 'the database is a copy, and the original may have sent this' FROM waiting ON CONFLICT DO NOTHING;
+		UPDATE parley.refused SET waiting = false, position = NULL;
+		DELETE FROM parley.inbox; DELETE FROM parley.ops; DELETE FROM parley.watches;
 		DELETE FROM parley.log; DELETE FROM parley.snapshots; DELETE FROM parley.doubts;
 		DELETE FROM parley.progress; INSERT INTO parley.progress DEFAULT VALUES; UPDATE parley.hash_key SET secret = DEFAULT`); err != nil {
 		return err
@@ -95,12 +97,15 @@ func (c *capture) renameCopy(ctx context.Context, tx pgx.Tx, s *survey) error {
 	return c.doubtEarlierStreams(ctx, tx)
 }
 
-// doubtEarlierStreams notes that the source begins anew, if the child remembers it.
+// doubtEarlierStreams notes that the source begins anew, if the child remembers it under other streams only.
 func (c *capture) doubtEarlierStreams(ctx context.Context, tx pgx.Tx) error {
 	known, last := false, time.Unix(0, 0)
 	for mark, err := range bookmarks.List(ctx, c.shipper.Client, c.shipper.Part("postgres"), parley.Filter{}) {
 		if err != nil {
 			return err
+		}
+		if mark.ID == c.stream.Name+"/"+changeLog {
+			return nil
 		}
 		if strings.HasSuffix(mark.ID, "/"+changeLog) {
 			known, last = true, later(last, mark.Value.NumberedAt)

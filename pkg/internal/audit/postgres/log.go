@@ -36,7 +36,7 @@ type bookmark struct {
 
 const bookmarks items.Table[bookmark] = audit.ShippedTable
 
-// logReader ships one of the two sequences in parley.log, changes or messages. The column lane says which a row is in.
+// logReader ships the changes in parley.log. The relay sends the messages, which the column lane tells from them.
 type logReader struct {
 	*capture
 	name     string
@@ -89,7 +89,7 @@ func (l *logReader) locate(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if l.Again && l.name == changeLog && !l.rewound {
+	if l.Again && !l.rewound {
 		l.bookmark.Value, l.shipped = bookmark{}, bookmark{}
 		err = l.rewriteBookmark(ctx)
 		l.rewound = err == nil
@@ -108,14 +108,6 @@ func (l *logReader) relocate(ctx context.Context, mark bookmark) error {
 	l.Logger.Warn("the log no longer has the last row shipped, so the database or the child was restored; going on from what the log has",
 		"lane", l.name, "position", mark.Position)
 	l.shipped = bookmark{}
-	if l.name == messageLog {
-		err := l.db.QueryRow(ctx, `SELECT position, numbered_at FROM parley.log WHERE lane = $1 AND position <= $2 AND numbered_at <= $3
-			ORDER BY position DESC LIMIT 1`, l.name, mark.Position, mark.NumberedAt).Scan(&l.shipped.Position, &l.shipped.NumberedAt)
-		if errors.Is(err, pgx.ErrNoRows) {
-			return nil
-		}
-		return err
-	}
 	// All changes are shipped again, and the master drops the repeats. If the row was not simply pruned, the database has gone
 	// back in time. It must not use the positions up to the bookmark again, or a receipt could mean the earlier changes.
 	_, err := l.exec(ctx, `
@@ -133,11 +125,11 @@ func (l *logReader) relocate(ctx context.Context, mark bookmark) error {
 
 // number moves committed rows to the log. Behind a pooler the database can be restored without a lost connection,
 // so it first makes sure that this is the log which was being shipped.
-func (c *capture) number(ctx context.Context, changes, messages bookmark) (numbered int, err error) {
+func (c *capture) number(ctx context.Context, changes bookmark) (numbered int, err error) {
 	err = c.transact(ctx, "", func(tx pgx.Tx) error {
 		return tx.QueryRow(ctx, `
-			SELECT parley.number_outbox($1), EXISTS (SELECT FROM parley.unseen) WHERE `+hasRow(2, 3, 4)+` AND `+hasRow(5, 6, 7),
-			audit.BatchChanges, changeLog, changes.Position, changes.NumberedAt, messageLog, messages.Position, messages.NumberedAt).
+			SELECT parley.number_outbox($1), EXISTS (SELECT FROM parley.unseen) WHERE `+hasRow(2, 3, 4),
+			audit.BatchChanges, changeLog, changes.Position, changes.NumberedAt).
 			Scan(&numbered, &c.metUnseen)
 	})
 	if errors.Is(err, pgx.ErrNoRows) {
@@ -213,14 +205,14 @@ func (l *logReader) read(ctx context.Context, after, last int64, limit int) (row
 	return rows, len(rows) == limit || total >= readBytes, err
 }
 
-// prune deletes the rows that are old enough, and that the master has stored or, for messages, the child has.
+// prune deletes the rows that are old enough, and that the master has stored.
 func (l *logReader) prune(ctx context.Context) error {
 	for {
 		// Rows are numbered in the order of time, so the expired ones come first. The row of the latest receipt stays, to check it by.
 		pruned, err := l.exec(ctx, `
 			DELETE FROM parley.log WHERE lane = $1 AND numbered_at <= now() - make_interval(secs => $3) AND position = ANY (ARRAY(
 				SELECT position FROM parley.log
-				WHERE lane = $1 AND position < least($2, (SELECT stored FROM parley.progress WHERE $1 = 'changes'))
+				WHERE lane = $1 AND position < least($2, (SELECT stored FROM parley.progress))
 				ORDER BY position LIMIT $4))`,
 			l.name, l.shipped.Position, l.Keep.Seconds(), pruneRows)
 		if err != nil || pruned < pruneRows {

@@ -7,6 +7,9 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/parleymq/parley/pkg/internal/pgdb"
+	"github.com/parleymq/parley/pkg/internal/relay"
 )
 
 // errUninstalledCopy ends the start on a copy that is to be uninstalled.
@@ -25,16 +28,22 @@ func (c *capture) start(ctx context.Context) error {
 	if err := c.upgrade(ctx); err != nil {
 		return err
 	}
-	return c.briefly(ctx, "parley.outbox", installLock, func(tx pgx.Tx) error {
+	return c.briefly(ctx, "parley.outbox", pgdb.InstallLock, func(tx pgx.Tx) error {
 		c.stream.Name = ""
-		if err := c.installSchema(ctx, tx); err != nil {
+		if err := relay.Install(ctx, tx, c.shipper.Options.Source, c.broker); err != nil {
 			return err
 		}
-		if err := runSteps(ctx, tx, `SET LOCAL lock_timeout = 0`, coverageLock, giveWay); err != nil {
+		if err := runSteps(ctx, tx, `SET LOCAL lock_timeout = 0`, coverageLock, pgdb.GiveWay); err != nil {
 			return err
 		}
-		_, err := c.survey(ctx, tx, c.chosen)
-		return err
+		s, err := c.survey(ctx, tx, c.chosen)
+		if err == nil && s.first && !s.copied {
+			err = c.doubtEarlierStreams(ctx, tx)
+		}
+		if err != nil {
+			return err
+		}
+		return relay.KeepName(ctx, tx)
 	})
 }
 
@@ -106,7 +115,7 @@ func (c *capture) mendAll(ctx context.Context, s *survey) (map[uint32]error, err
 		}
 		tree, err := c.mend(ctx, t, s.coverage.Casts)
 		if err != nil {
-			if c.db.IsClosed() || !isPassing(err) && !hasCode(err, "") {
+			if c.db.IsClosed() || !isPassing(err) && !pgdb.HasCode(err, "") {
 				return nil, err
 			}
 			failures[t.relation] = err
@@ -122,7 +131,7 @@ func (c *capture) mendAll(ctx context.Context, s *survey) (map[uint32]error, err
 }
 
 func isPassing(err error) bool {
-	return errors.Is(err, errChanged) || hasCode(err, lockNotAvailable, "40")
+	return errors.Is(err, errChanged) || pgdb.HasCode(err, pgdb.LockNotAvailable, "40")
 }
 
 // judge says whether another survey is due, and which table the start must wait for. Any other failure stays a gap.

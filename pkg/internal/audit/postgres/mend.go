@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/parleymq/parley/pkg/internal/pgdb"
 )
 
 // Triggers fire in the order of their names. These come first, so a change is recorded before those that it sets off.
@@ -92,7 +94,7 @@ func (c *capture) mend(ctx context.Context, surveyed *table, casts bool) (tree [
 	if surveyed.Seen.HoldsRows {
 		lock = strings.Replace(lock, "TABLE", "TABLE ONLY", 1)
 	}
-	err = c.transact(ctx, coverageLock+"; "+giveWay+"; "+lock, func(tx pgx.Tx) error {
+	err = c.transact(ctx, coverageLock+"; "+pgdb.GiveWay+"; "+lock, func(tx pgx.Tx) error {
 		if tree, err = loadUnchanged(ctx, tx, surveyed); err != nil {
 			return err
 		}
@@ -123,7 +125,7 @@ func (c *capture) mend(ctx context.Context, surveyed *table, casts bool) (tree [
 		}
 		return saveTables(ctx, tx, tree)
 	})
-	if hasCode(err, "42P01", "3F000") {
+	if pgdb.HasCode(err, "42P01", "3F000") {
 		err = errChanged
 	}
 	return tree, err

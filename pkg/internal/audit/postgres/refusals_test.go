@@ -69,7 +69,7 @@ func blamesOnlyTheMessageAtFault(t *testing.T, r *rig) {
 			}
 		}
 		return nil
-	}))(t), postgres.Result{Messages: 2, Refused: 1})
-	r.Child.Expect("mail", "a", "b", "c")
-	Equal(t, r.db.Texts(`SELECT body FROM parley.refused`), []string{"forbidden"})
+	}))(t), postgres.Result{Messages: 1, Refused: 2})
+	r.Child.Expect("mail", "a", "b")
+	Equal(t, r.db.Texts(`SELECT body FROM parley.refused ORDER BY id`), []string{"forbidden", "c"})
 }

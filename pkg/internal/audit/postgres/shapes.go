@@ -71,12 +71,12 @@ func (s shape) hasColumn(name string) bool {
 
 // readShapes reads all that could be captured.
 func readShapes(ctx context.Context, tx pgx.Tx, oids []uint32, names, schemas []string) ([]shape, error) {
-	rows, _ := tx.Query(ctx, script("shapes"), oids, names, schemas, true) // the error comes with the rows
+	rows, _ := tx.Query(ctx, shapesSQL, oids, names, schemas, true) // the error comes with the rows
 	return pgx.CollectRows(rows, pgx.RowTo[shape])
 }
 
 // readTree reads one table, followed by its partitions and the tables that inherit from it.
 func readTree(ctx context.Context, tx pgx.Tx, oid uint32) ([]shape, error) {
-	rows, _ := tx.Query(ctx, script("shapes"), []uint32{oid}, []string{}, []string{}, false) // the error comes with the rows
+	rows, _ := tx.Query(ctx, shapesSQL, []uint32{oid}, []string{}, []string{}, false) // the error comes with the rows
 	return pgx.CollectRows(rows, pgx.RowTo[shape])
 }

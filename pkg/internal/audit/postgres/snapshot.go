@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/parleymq/parley/pkg/internal/pgdb"
 )
 
 // takeSnapshots reads each of the user's tables that has had no snapshot since its last gap.
@@ -32,7 +34,7 @@ func (c *capture) takeSnapshots(ctx context.Context, s *survey) error {
 		switch err := c.takeSnapshot(ctx, t.Seen); {
 		case err == nil:
 			delete(c.warned, -t.id)
-		case !c.started || !hasCode(err, "") || c.db.IsClosed():
+		case !c.started || !pgdb.HasCode(err, "") || c.db.IsClosed():
 			return fmt.Errorf("snapshot of %s: %w", t.Seen.Name.SQL, err)
 		case !c.warned[-t.id]:
 			c.warned[-t.id] = true
@@ -47,9 +49,9 @@ func (c *capture) takeSnapshot(ctx context.Context, of shape) error {
 	locks := `LOCK TABLE ONLY ` + of.Name.SQL + ` IN ACCESS SHARE MODE;
 		SET LOCAL lock_timeout = 0; LOCK TABLE parley.capture IN EXCLUSIVE MODE`
 	if c.started {
-		locks = giveWay + "; " + locks
+		locks = pgdb.GiveWay + "; " + locks
 	}
-	return c.transactAt(ctx, pgx.RepeatableRead, locks, func(tx pgx.Tx) error {
+	return pgdb.Transact(ctx, c.db, pgx.RepeatableRead, locks, func(tx pgx.Tx) error {
 		var rows *int64
 		err := tx.QueryRow(ctx, `SELECT parley.take_snapshot($1::oid) WHERE to_regclass($2) = $1::oid`, of.OID, of.Name.SQL).Scan(&rows)
 		if rows != nil {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/parleymq/parley/pkg/internal/pgdb"
 )
 
 const (
@@ -69,7 +71,7 @@ func (c *capture) openSurvey(ctx context.Context, tx pgx.Tx) (*survey, error) {
 		FROM parley.coverage, parley.capture`).Scan(&s.coverage, &now.At, &now.XID, &oldest, &position, &s.crashed, &format); err != nil {
 		return nil, err
 	}
-	if err := checkFormat(format); err != nil {
+	if err := pgdb.CheckFormat(format); err != nil {
 		return nil, err
 	}
 	here, err := c.readHome(ctx, tx)

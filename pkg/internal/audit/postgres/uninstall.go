@@ -5,32 +5,37 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/pgdb"
+	"github.com/parleymq/parley/pkg/internal/relay"
 )
 
 // Uninstall stops capturing Tables, records that, and ships what is left. Without any it removes all that Run installed.
 // From a copy of another source's database it ships nothing.
 func Uninstall(ctx context.Context, shipper *audit.Shipper, options Options) (Result, error) {
+	options.Once, options.Snapshot = true, false
 	c, err := open(ctx, shipper, options)
 	if err != nil {
 		return Result{}, err
 	}
-	defer c.disconnect()
-	if format, err := c.installedFormat(ctx); format == 0 {
+	defer c.close()
+	if format, err := pgdb.InstalledFormat(ctx, c.db); format == 0 {
 		return Result{}, err
 	}
-	c.uninstalling, c.Once, c.Snapshot = true, true, false
+	c.uninstalling = true
 	if err = c.start(ctx); errors.Is(err, errUninstalledCopy) {
 		c.Logger.Info("the database is a copy, so nothing that it holds is shipped", "database", c.database)
 		return Result{}, c.uninstallCopy(ctx)
 	}
+	if err == nil && len(c.Tables) == 0 {
+		err = c.briefly(ctx, "a watched table", pgdb.InstallLock, func(tx pgx.Tx) error { return runSteps(ctx, tx, relay.StopWatching) })
+	}
 	for err == nil {
 		if err = c.pump(ctx); err == nil && len(c.Tables) == 0 {
-			err = c.briefly(ctx, "parley.outbox", installLock, func(tx pgx.Tx) error { return c.dropSchema(ctx, tx) })
+			err = c.briefly(ctx, "parley.outbox", pgdb.InstallLock, func(tx pgx.Tx) error { return c.dropSchema(ctx, tx) })
 		}
 		if !errors.Is(err, errMoreToShip) && !mustLocate(err) {
 			break
@@ -84,21 +89,19 @@ func (c *capture) uninstallCopy(ctx context.Context) error {
 		return err
 	}
 	for _, trigger := range triggers {
-		if err := c.briefly(ctx, trigger.Table, installLock, func(tx pgx.Tx) error {
+		if err := c.briefly(ctx, trigger.Table, pgdb.InstallLock, func(tx pgx.Tx) error {
 			return runSteps(ctx, tx, `DROP TRIGGER IF EXISTS `+trigger.Name+` ON `+trigger.Table)
 		}); err != nil {
 			return fmt.Errorf("table %s: %w", trigger.Table, err)
 		}
 	}
-	return c.briefly(ctx, "parley.outbox", installLock, func(tx pgx.Tx) error { return runSteps(ctx, tx, removalSteps()...) })
+	return c.briefly(ctx, "parley.outbox", pgdb.InstallLock, func(tx pgx.Tx) error { return runSteps(ctx, tx, removalSteps()...) })
 }
 
 func removalSteps() []string {
-	return []string{
+	return append(relay.RemovalSteps(),
 		`DROP TRIGGER IF EXISTS note_edit ON parley.outbox; DROP TRIGGER IF EXISTS note_edit ON parley.log`,
-		`DROP FUNCTION IF EXISTS parley.` + strings.Join(functionNames, ", parley."),
-		script("uninstall"),
-	}
+		pgdb.DropFunctions(pgdb.Recording()), uninstallSQL)
 }
 
 var errMoreToShip = errors.New("more was committed meanwhile")
@@ -130,6 +133,9 @@ func (c *capture) dropSchema(ctx context.Context, tx pgx.Tx) error {
 	case refused > 0:
 		return fmt.Errorf("the triggers are gone, but parley.refused still has %d of your messages; "+
 			"send them with SELECT parley.send_refused() or delete them, and run this again", refused)
+	}
+	if err := relay.CheckRemovable(ctx, tx); err != nil {
+		return err
 	}
 	return runSteps(ctx, tx, removalSteps()...)
 }

@@ -1,0 +1,51 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/parleymq/parley/pkg/parley"
+)
+
+// The codes under which the instance's status shows a relay's problems.
+const (
+	sendRefused          = "send_refused"
+	procedureUnavailable = "procedure_unavailable"
+	databaseUnreachable  = "database_unreachable"
+)
+
+var fixes = map[string]string{
+	sendRefused:          "mend the cause and run SELECT parley.send_refused() in the database, or delete the row to let the later messages go on",
+	procedureUnavailable: "create the procedure with one jsonb argument, and let the relay's role execute it",
+	databaseUnreachable:  "bring the database back; the relay reconnects by itself",
+}
+
+// problem is what was last reported under a code. Its message is empty once it has been cleared.
+type problem struct{ queue, message string }
+
+// report shows a problem in the instance's status or, without a message, clears it. A failure to do so stops nothing.
+func (r *Relay) report(ctx context.Context, code, queue, message string) {
+	next := problem{queue, message}
+	if last, known := r.problems[code]; known && last == next {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	request := parley.ProblemRequest{Source: r.options.Source, Code: code, Clear: true}
+	if message != "" {
+		request.Queue, request.Message, request.Fix, request.Clear = queue, message, fixes[code], false
+	}
+	_, err := r.client.ReportProblem(ctx, request)
+	if current := r.catalog.Load(); errors.Is(err, parley.ErrForbidden) && current != nil && len(current.Queues) > 0 {
+		// Without the admin right a problem must be some queue's.
+		request.Queue = current.Queues[0].Name
+		_, err = r.client.ReportProblem(ctx, request)
+	}
+	if err != nil && message != "" {
+		r.options.Logger.Warn("cannot show a problem in the instance's status", "problem", message, "error", err.Error())
+	}
+	if !parley.IsTemporary(err) {
+		r.problems[code] = next
+	}
+}
