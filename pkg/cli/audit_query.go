@@ -144,7 +144,7 @@ func printAudit(ctx context.Context, run invocation, f *auditQueryFlags) error {
 			reasons, err = reading.WhyEmpty(ctx, run.client, f.Query)
 			warnAll(run, reasons)
 		}
-		if answered && (errors.Is(err, parley.ErrUnavailable) || errors.Is(err, parley.ErrBusy)) && ctx.Err() == nil {
+		if answered && mayPass(ctx, err) {
 			run.remark("still following, after: %v", err)
 			err = nil
 		}
@@ -155,6 +155,11 @@ func printAudit(ctx context.Context, run invocation, f *auditQueryFlags) error {
 			return nil
 		}
 	}
+}
+
+// mayPass reports whether a later read could succeed.
+func mayPass(ctx context.Context, err error) bool {
+	return (errors.Is(err, parley.ErrUnavailable) || errors.Is(err, parley.ErrBusy)) && ctx.Err() == nil
 }
 
 // auditWarner returns a function that prints each of a query's warnings once. It looks at most once in auditWarnEvery.
