@@ -152,24 +152,27 @@ BEGIN
     END IF;
 END $$;
 
--- Moves committed rows to the log. Two writers of one row take their ids in turn, so ids keep each row's order.
+-- Moves committed changes to the log. Two writers of one row take their ids in turn, so ids keep each row's order.
 -- A row may be older than its table's key, so keys has today's columns and then the earlier ones.
 CREATE OR REPLACE FUNCTION parley.number_outbox(most bigint) RETURNS bigint LANGUAGE plpgsql
     SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     numbered bigint;
+    last bigint;
+    at timestamptz;
     capturing text := current_setting('parley.capturing', true);
 BEGIN
     PERFORM parley.stop_old_capture();
-    IF NOT EXISTS (SELECT FROM parley.outbox) THEN
+    IF (SELECT id FROM parley.outbox WHERE lane = 'changes' ORDER BY id LIMIT 1) IS NULL THEN
         RETURN 0;
     END IF;
     LOCK TABLE parley.capture IN EXCLUSIVE MODE;
     PERFORM set_config('parley.capturing', 'on', true);
+    last := parley.last_position('changes');
+    at := clock_timestamp();
     WITH moved AS (
-        DELETE FROM parley.outbox WHERE ctid = ANY (ARRAY(SELECT ctid FROM parley.outbox ORDER BY id LIMIT most)) RETURNING *
-    ), ends AS MATERIALIZED (
-        SELECT lanes.lane, parley.last_position(lanes.lane) AS last, clock_timestamp() AS at FROM (SELECT DISTINCT lane FROM moved) lanes
+        DELETE FROM parley.outbox WHERE ctid = ANY (ARRAY(SELECT ctid FROM parley.outbox WHERE lane = 'changes' ORDER BY id LIMIT most))
+        RETURNING *
     ), relations AS MATERIALIZED (
         SELECT relation, parley.key_of(relation) AS key,
             (SELECT coalesce(state -> 'keys', '[]') FROM parley.tables t WHERE t.relation = r.relation ORDER BY id DESC LIMIT 1) AS keys
@@ -182,10 +185,10 @@ BEGIN
     )
     INSERT INTO parley.log (position, numbered_at, id, lane, op, schema_name, table_name, before, after, envelope, user_name, xid, made_at,
         relation, actor, reason, role_name, application, client, keys)
-    SELECT ends.last + row_number() OVER (PARTITION BY m.lane ORDER BY m.id), ends.at, m.id, m.lane, op, schema_name, table_name,
+    SELECT last + row_number() OVER (ORDER BY m.id), at, m.id, m.lane, op, schema_name, table_name,
         before, after, envelope, user_name, xid, made_at, m.relation, actor, reason, role_name, application, client,
         CASE WHEN key IS NULL OR key = keys -> 0 THEN keys ELSE jsonb_build_array(key) || coalesce(keys, '[]') END
-    FROM moved m JOIN ends ON ends.lane = m.lane LEFT JOIN relations r ON r.relation = m.relation;
+    FROM moved m LEFT JOIN relations r ON r.relation = m.relation;
     GET DIAGNOSTICS numbered = ROW_COUNT;
     PERFORM set_config('parley.capturing', coalesce(capturing, ''), true);
     RETURN numbered;

@@ -5,7 +5,8 @@ CREATE TABLE parley.relay (single boolean PRIMARY KEY DEFAULT true CHECK (single
 INSERT INTO parley.relay DEFAULT VALUES;
 
 -- A relay must find its messages behind any number of changes that wait for capture.
-CREATE INDEX outbox_messages ON parley.outbox (id) WHERE lane = 'messages';
+-- A second index would slow every captured write.
+ALTER TABLE parley.outbox DROP CONSTRAINT outbox_pkey, ADD PRIMARY KEY (lane, id);
 
 -- A row with a position holds back the later messages of its key. A waiting row is sent once no refused one is ahead of it.
 ALTER TABLE parley.refused ADD position bigint, ADD waiting boolean NOT NULL DEFAULT false, ADD outbox_id text;
