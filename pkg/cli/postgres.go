@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"log/slog"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,13 +23,13 @@ func postgresCommand() *cobra.Command {
 
 func relayCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "relay DSN",
+		Use:   "relay [DSN]",
 		Short: "Run a database's procedures, carry its parley.send, and fire its watches",
 		Long: `Install or upgrade the schema parley, and relay between the database and the instance until stopped.
-Several relays can serve one database. A password can come from PGPASSWORD or ~/.pgpass.`,
+Several relays can serve one database. The DSN can come from PARLEY_DSN, or its password from PGPASSWORD or ~/.pgpass.`,
 		Example: `  parley postgres relay postgres://owner@db.internal/shop --source shop
   parley postgres relay "dbname=shop" --source shop --once`,
-		Args: cobra.ExactArgs(1),
+		Args: cobra.MaximumNArgs(1),
 	}
 	var options relay.Options
 	flags, keep := command.Flags(), period.Period(relay.DefaultKeep)
@@ -41,7 +42,12 @@ Several relays can serve one database. A password can come from PGPASSWORD or ~/
 	flags.DurationVar(&options.Poll, "poll", relay.DefaultPoll, "the pause after the database had nothing to send")
 	flags.DurationVar(&options.Lease, "lease", relay.DefaultLease, "how long a group stays locked if the relay dies")
 	return clientCommand(command, func(ctx context.Context, run invocation) error {
+		if options.DSN = os.Getenv("PARLEY_DSN"); len(run.args) > 0 {
+			options.DSN = run.args[0]
+		}
 		switch err := audit.CheckSource(options.Source); {
+		case options.DSN == "" && len(run.args) == 0:
+			return usagef("give the database's DSN as an argument or in PARLEY_DSN")
 		case err != nil:
 			return usagef("--source: %v", err)
 		case options.Poll <= 0:
@@ -49,7 +55,7 @@ Several relays can serve one database. A password can come from PGPASSWORD or ~/
 		case options.Lease < time.Second || options.Lease > limits.Lease:
 			return usagef("--lease must be from 1s to %v", limits.Lease)
 		}
-		options.DSN, options.Keep = run.args[0], max(time.Duration(keep), time.Nanosecond)
+		options.Keep = max(time.Duration(keep), time.Nanosecond)
 		options.Unencrypted, options.Logger = encryption() != nil && !*encryption(), run.logger()
 		running := relay.New(run.client, options)
 		if err := running.Run(ctx); err != nil {

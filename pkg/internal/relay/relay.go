@@ -61,6 +61,8 @@ type Options struct {
 	// Refresh is the pause between two reads of the catalog, if not two seconds.
 	Refresh time.Duration
 	Logger  *slog.Logger
+	// Problem, unless nil, hears the cause of each outage that Run waits out, and nil after each round of work.
+	Problem func(cause error)
 }
 
 // Result counts what a relay has done.
@@ -135,6 +137,9 @@ func (r *Relay) Run(ctx context.Context) error {
 		more, pause := false, r.options.Poll
 		if db, err = r.reconnect(ctx, db); err == nil {
 			more, err = r.Step(ctx, db)
+		}
+		if r.options.Problem != nil {
+			r.options.Problem(err)
 		}
 		switch {
 		case ctx.Err() != nil && !r.options.Once:

@@ -56,7 +56,7 @@ func TestTheDocsAndThePackagesConfigurationsAreRead(t *testing.T) {
 	example, _, _ = strings.Cut(example, "```")
 	packaged := string(Must(os.ReadFile("../../../../infra/package/parley.yaml"))(t))
 	for text, want := range map[string][]string{
-		example:  {"shop postgres", "erp listen", "legacy follow"},
+		example:  {"shop postgres", "orders relay", "erp listen", "legacy follow"},
 		packaged: nil,
 		strings.NewReplacer("\n#s", "\ns", "\n#n", "\nn", "\n#  ", "\n  ").Replace(packaged): {"shop postgres"},
 	} {

@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"time"
@@ -17,6 +18,8 @@ import (
 	"github.com/parleymq/parley/pkg/internal/audit/postgres"
 	"github.com/parleymq/parley/pkg/internal/audit/secrets"
 	"github.com/parleymq/parley/pkg/internal/audit/tail"
+	"github.com/parleymq/parley/pkg/internal/relay"
+	"github.com/parleymq/parley/pkg/internal/rules/limits"
 	"github.com/parleymq/parley/pkg/internal/rules/routing"
 )
 
@@ -26,9 +29,9 @@ type kind func(keys *pflag.FlagSet, name *string) (finish func() (run, error))
 type run func(context.Context, attempt) error
 
 // kinds go by the key that says where the source's input is.
-var kinds = map[string]kind{"postgres": capturing, "listen": listening, "follow": following}
+var kinds = map[string]kind{"postgres": capturing, "relay": relaying, "listen": listening, "follow": following}
 
-const kindKeys = "postgres, listen and follow"
+const kindKeys = "postgres, relay, listen and follow"
 
 func (c *Config) readSources(list *yaml.Node) error {
 	if list.Kind != yaml.SequenceNode && list.ShortTag() != "!!null" {
@@ -157,6 +160,28 @@ func capturing(keys *pflag.FlagSet, name *string) func() (run, error) {
 				_, err = postgres.Run(ctx, shipper, options)
 			}
 			return err
+		}, nil
+	}
+}
+
+func relaying(keys *pflag.FlagSet, name *string) func() (run, error) {
+	var options relay.Options
+	keep, encryption := period.Period(relay.DefaultKeep), keys.Bool("encryption", true, "")
+	checked(keys, "relay", &options.DSN, checkDSN)
+	keys.Var(&keep, "keep-for", "")
+	keys.DurationVar(&options.Poll, "poll", relay.DefaultPoll, "")
+	keys.DurationVar(&options.Lease, "lease", relay.DefaultLease, "")
+	return func() (run, error) {
+		switch {
+		case options.Poll <= 0:
+			return nil, errors.New("poll must be above 0")
+		case options.Lease < time.Second || options.Lease > limits.Lease:
+			return nil, fmt.Errorf("lease must be from 1s to %v", limits.Lease)
+		}
+		options.Source, options.Unencrypted, options.Keep = *name, !*encryption, max(time.Duration(keep), time.Nanosecond)
+		return func(ctx context.Context, a attempt) error {
+			options.Logger, options.Problem = a.logger, a.report
+			return relay.Run(ctx, a.client, options)
 		}, nil
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -45,6 +46,7 @@ func TestTheRelease(t *testing.T) {
 	run(t, release, "tar", "-xzf", archive+".tar.gz")
 
 	t.Run("the archive runs the main job", func(t *testing.T) { runTheMainJob(t, filepath.Join(release, archive)) })
+	t.Run("the Fargate task's command relays", func(t *testing.T) { runTheFargateTask(t, filepath.Join(release, archive, "parley")) })
 	t.Run("the Debian package has a hardened unit", func(t *testing.T) { checkDebianPackage(t, filepath.Join(release, deb)) })
 }
 
@@ -97,11 +99,14 @@ func runTheMainJob(t *testing.T, unpacked string) {
 	db.Do(`CREATE TABLE orders (id int PRIMARY KEY, card text); INSERT INTO orders VALUES (1, '` + card + `')`)
 	t.Chdir(unpacked)
 	t.Setenv("SHOP_DSN", dsn+" password="+password)
+	orders := postgres.Create(t, "orders")
+	t.Setenv("ORDERS_DSN", orders+" password="+password)
 	erp, binary := freeAddress(t), filepath.Join(unpacked, "parley")
 	Check(t, os.WriteFile("north.yaml", fmt.Appendf(nil, `
 host: [localhost]
 sources:
   - {name: shop, postgres: "${SHOP_DSN}", tables: [public.*], snapshot: true, exclude: [orders.card]}
+  - {name: orders, relay: "${ORDERS_DSN}"}
   - {name: erp, listen: %q}
   - {name: legacy, follow: examples/audit/changes.jsonl}
 `, erp), 0o600))
@@ -133,7 +138,7 @@ sources:
 	var shown string
 	checkOutage := func() {
 		t.Helper()
-		awaitStates("shop failing; erp running; legacy running; ")
+		awaitStates("shop failing; orders failing; erp running; legacy running; ")
 		status := north.Run("", "status")
 		Equal(t, status.Status, 1)
 		Contains(t, status.Stdout, "source_failing", `source "shop"`)
@@ -155,7 +160,9 @@ sources:
 	checkOutage()
 	postgres.Restart()
 	pgtest.Connect(t, dsn).Do(`INSERT INTO orders VALUES (3, '` + card + `')`)
-	awaitStates("shop running; erp running; legacy running; ")
+	awaitStates("shop running; orders running; erp running; legacy running; ")
+	sendFromSQL(t, north, orders)
+	Eventually(t, "the relay has carried the message", func() bool { return hasMessage(north) })
 	shown += north.Log()
 	Equal(t, north.Stop(), 0)
 	pgtest.Connect(t, dsn).Do(`INSERT INTO orders VALUES (4, '` + card + `')`)
@@ -167,4 +174,29 @@ sources:
 	master.Must("audit", "verify")
 	shown += north.Log() + rows
 	Equal(t, strings.Contains(shown, password) || strings.Contains(shown, card), false, shown)
+}
+
+func sendFromSQL(t *testing.T, server *servertest.Server, dsn string) {
+	t.Helper()
+	const catalog = `{"queues": [{"name": "q"}], "services": [{"name": "S", "queue": "q", "contracts": ["DEFAULT"]}]}`
+	Must(server.Client.ApplyCatalog(t.Context(), []byte(catalog), parley.ApplyOptions{}))(t)
+	pgtest.Connect(t, dsn).Do(`SELECT parley.send('S', 'S', 'key', 'from SQL'::text)`)
+}
+
+func hasMessage(server *servertest.Server) bool {
+	return strings.Contains(server.Must("peek", "q", "--json"), "from SQL")
+}
+
+func runTheFargateTask(t *testing.T, binary string) {
+	template := Must(os.ReadFile(root + "/infra/postgres-relay.yaml"))(t)
+	inTemplate := func(pattern string) string { return string(regexp.MustCompile(pattern).FindSubmatch(template)[1]) }
+	dsn, server := pgtest.Start(t).Create(t, "shop"), servertest.StartBinary(t, binary, "north")
+	command := strings.NewReplacer("!Ref Source", "shop", "!Ref ApiUrl", server.URL).Replace(inTemplate(`Command: \[(.*)\]`))
+	once := append(strings.Split(command, ", "), "--once")
+	Contains(t, server.Run("", once...).Stderr, "give the database's DSN")
+	t.Setenv(inTemplate(`Secrets: \[\{Name: (\w+)`), dsn)
+	server.Must(once...)
+	sendFromSQL(t, server, dsn)
+	server.Must(once...)
+	Equal(t, hasMessage(server), true)
 }
