@@ -71,6 +71,8 @@ func TestValidationThatCannotBeShortenedIsRefusedAtItsLimit(t *testing.T) {
 	check := schemaCheck(t, dynamic)
 	Equal(t, check([]byte(filter(60, "1"))) != nil, true)
 	Check(t, check([]byte(filter(5, "1"))))
+	tree := `{"$dynamicAnchor": "n", "properties": {"args": {"items": {"$dynamicRef": "#n"}}}}`
+	Check(t, schemaCheck(t, tree)([]byte(filter(127, "1"))))
 }
 
 func TestManyFailuresAreNotAllKept(t *testing.T) {

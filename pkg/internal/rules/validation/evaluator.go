@@ -29,6 +29,7 @@ type evaluator struct {
 	dynamic bool
 
 	stepsLeft int
+	nested    int
 	failures  int
 	results   map[application]error
 }
@@ -82,10 +83,12 @@ func (g guard) apply(ctx *jsonschema.ValidatorContext, value any) error {
 		}
 	}
 	steps, failures := g.stepsLeft, g.failures
-	if g.stepsLeft -= g.cost.of(value); g.stepsLeft < 0 {
+	if g.stepsLeft -= g.cost.of(value) + g.costOfNesting(); g.stepsLeft < 0 {
 		return unreported
 	}
+	g.nested++
 	err := ctx.Validate(g.schema, value, nil)
+	g.nested--
 	switch {
 	case err == nil:
 		g.failures = failures // those of the branches that did not match are gone
@@ -100,6 +103,14 @@ func (g guard) apply(ctx *jsonschema.ValidatorContext, value any) error {
 		}
 	}
 	return err
+}
+
+// costOfNesting is for the path to a value, which the library copies into each failure and searches for each dynamic reference.
+func (e *evaluator) costOfNesting() int {
+	if e.dynamic {
+		return e.nested / 8
+	}
+	return e.nested / 128
 }
 
 // addressOf tells one object or list of a body from the others. It is 0 for any other value.
