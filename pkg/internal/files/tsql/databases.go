@@ -100,7 +100,7 @@ func (p *parser) newQueueName(s *statement) string {
 			renamed && first.database != "" && !strings.EqualFold(first.database, this.database):
 			p.fail(s.line, "this queue and another would both be named %s; rename one of them", name)
 		case renamed:
-			p.note(written.line, Decide, "this queue is named %s, since another database has a %s too", name, written.text)
+			p.note(written.line, Decide, "this queue is named %s, since another database has a queue %s too", name, written.text)
 		}
 		if !taken || first.database == "" && this.database != "" {
 			p.origins[key] = this

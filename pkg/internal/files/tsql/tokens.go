@@ -83,6 +83,10 @@ func (s *scanner) step() {
 		s.quoted(quotedName, `"`)
 	case first == '[':
 		s.quoted(quotedName, "]")
+	case first == '\x1b':
+		s.fail(s.line, "there is a terminal's colour code here; remove it")
+	case strings.ContainsRune("‘’“”", first):
+		s.fail(s.line, "T-SQL does not take the curly quote %c; type a straight one", first)
 	case isWordCharacter(first):
 		s.word(s.take(wordLength(s.rest)))
 	default:

@@ -155,6 +155,8 @@ func TestATypoIsAnErrorWithItsLineAndNothingIsApplied(t *testing.T) {
 		"EXEC ('CREATE QUEU r')":                             `found "QUEU"`,
 		"IF EXISTS (SELECT 1 CREATE QUEUE r":                 "never closed",
 		"/* /* */ CREATE QUEUE r":                            "never closed",
+		"EXEC (‘CREATE QUEUE r’)":                            "curly quote",
+		"\x1b[1mCREATE QUEUE [r]":                            "colour code",
 		"BEGIN CREATE QUEUE r":                               "has no END",
 		strings.Repeat("BEGIN ", 300):                        "nest more than 256",
 
