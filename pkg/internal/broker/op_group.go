@@ -78,7 +78,10 @@ func (t *tx) setTimer(op parley.TimerOp) error {
 	}
 	group, err := t.lockGroup(e.Queue, e.Group)
 	if err == nil {
-		err = change(&e.Timers)
+		fired := len(e.Timers.Fired())
+		if err = change(&e.Timers); len(e.Timers.Fired()) < fired {
+			group.TimersWithdrawn++
+		}
 		group.Sync(e.Endpoint, t.Now)
 	}
 	return err

@@ -33,6 +33,9 @@ type Group struct {
 	Kept uuid.UUID `cbor:"12,keyasint,omitzero"`
 	// Checkpoint is a number of the readers' own.
 	Checkpoint int64 `cbor:"13,keyasint,omitempty"`
+	// TimersWithdrawn makes it a change of the group when a dialog's fired timer is cancelled or replaced. Otherwise a receive
+	// that has just read the timer could still lease it.
+	TimersWithdrawn uint8 `cbor:"20,keyasint,omitempty"`
 }
 
 // Member is an open dialog of a group.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	. "github.com/parleymq/parley/internal/check"
+	"github.com/parleymq/parley/pkg/internal/broker"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -122,4 +123,27 @@ func TestTheTimersOfABuiltInHandlerKeepNoDialogOpen(t *testing.T) {
 	Must(n.Send(AsAdmin(t), lastByKey(), ""))(t)
 	c.Settle()
 	expectNothingOpen(t, n)
+}
+
+func TestATimerThatIsCancelledOrReplacedDuringAReceiveIsNotDelivered(t *testing.T) {
+	for name, later := range map[string]*float64{"cancelled": nil, "replaced": new(3600.0)} {
+		t.Run(name, func(t *testing.T) {
+			c, items := NewCluster(t, Memory), &interruptedStore{}
+			n := c.Add("shop", shop, func(config *broker.Config) { items.Store, config.Store = config.Store, items })
+			n.Open(toOrders("a", "b"))
+			batch := n.Take("orders")
+			target := batch.Messages[0].Handle
+			ops := []parley.Op{timerIn(target, "due", time.Second)}
+			Must(n.Commit(AsAdmin(t), parley.CommitRequest{Lease: batch.Lease, Consumed: new(1), Ops: ops}, ""))(t)
+			c.Advance(time.Minute)
+
+			items.before = func() {
+				Must(n.Do("", parley.Op{Timer: &parley.TimerOp{Handle: target, Name: "due", AfterSeconds: later, Cancel: later == nil}}))(t)
+			}
+			n.Expect("orders", "b")
+			if c.Advance(2 * time.Hour); later != nil {
+				n.Expect("orders", "timer due")
+			}
+		})
+	}
 }
