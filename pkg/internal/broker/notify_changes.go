@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -181,7 +182,11 @@ func (b *Broker) setPending(ctx context.Context, key store.Key, pending *pending
 
 func (b *Broker) fireAll(ctx context.Context, hits map[store.Key]itemChange) (failure error) {
 	fired := 0
-	for key, change := range hits {
+	// In order, so that a seed of the simulation replays exactly.
+	for _, key := range slices.SortedFunc(maps.Keys(hits), func(a, b store.Key) int {
+		return cmp.Or(cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Sort, b.Sort))
+	}) {
+		change := hits[key]
 		if fired++; fired > firedInline && fired%firedInline == 1 {
 			b.runOtherDue(ctx)
 		}

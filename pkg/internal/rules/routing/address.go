@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // The addresses that are not URLs.
@@ -22,7 +23,9 @@ var (
 )
 
 // IsQueueURL reports whether the address is that of an SQS FIFO queue.
-func IsQueueURL(address string) bool { return queueURL.MatchString(address) }
+func IsQueueURL(address string) bool {
+	return strings.HasSuffix(address, ".fifo") && queueURL.MatchString(address)
+}
 
 // CheckURL says what is wrong with the address of an instance.
 func CheckURL(address string) error {
@@ -53,7 +56,17 @@ func addressAtStart(service string) string {
 // allows matches an address against a pattern in which * stands for a run of letters, digits, dots,
 // hyphens and underscores. It cannot cross from the host into the port or the path.
 func allows(pattern, address string) bool {
-	expression := strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSuffix(pattern, "/")), `\*`, `[\w.-]*`)
-	matched, _ := regexp.MatchString("^"+expression+"/?$", address)
-	return matched
+	expression, ok := compiledPatterns.Load(pattern)
+	if !ok {
+		quoted := strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSuffix(pattern, "/")), `\*`, `[\w.-]*`)
+		compiled, err := regexp.Compile("^" + quoted + "/?$")
+		if err != nil {
+			return false
+		}
+		expression, _ = compiledPatterns.LoadOrStore(pattern, compiled)
+	}
+	return expression.(*regexp.Regexp).MatchString(address)
 }
+
+// compiledPatterns saves compiling for each frame. Patterns come only from catalogs, so there are few.
+var compiledPatterns sync.Map

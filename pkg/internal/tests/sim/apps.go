@@ -4,21 +4,21 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/parleymq/parley/pkg/internal/broker/inspect"
+	"github.com/parleymq/parley/pkg/internal/ports/store"
 	"github.com/parleymq/parley/pkg/parley"
 )
+
+// maxLargeMessages keeps a seed from spending its time on copying bytes.
+const maxLargeMessages = 8
 
 // apps are the applications on every instance. They use the broker as a careful client would.
 type apps struct {
 	world *world
-	// withRestore leaves dialogs open, since only an open one can tell that its peer was restored.
-	withRestore bool
-	largeBodies bool
 	// sides are those of known that have not been ended.
 	known   map[string]*side
 	sides   []*side
@@ -33,6 +33,7 @@ type side struct {
 	instance     *instance
 	handle       string
 	conversation string
+	group        string
 	// key is the stream of the key that the dialog carries, if it does.
 	key       *stream
 	initiator bool
@@ -51,27 +52,23 @@ func (a *apps) unique() string {
 // commit repeats a request under one idempotency key until its outcome is known, and holds the broker to that outcome.
 func (a *apps) commit(in *instance, request parley.CommitRequest, onLanding func()) (result parley.CommitResult, err error) {
 	w, key, landings := a.world, a.unique(), 0
-	ctx := withLanding(context.Background(), func() {
+	landed := func(writes []store.Write) {
+		if !carriesOut(request, writes) {
+			return
+		}
 		if landings++; landings > 1 {
 			w.failf("commit %s was applied twice", key)
 		}
 		onLanding()
-	})
-	for tries := 0; tries == 0 || isTransient(err); tries++ {
-		// The commit that this step interrupts would not stay half done for so long.
-		if tries > 1 {
-			clear(in.unseen)
-		}
-		if tries > 200 {
-			w.failf("commit %s never gets an answer: %v", key, err)
-		}
-		err = in.run(ctx, func(ctx context.Context, p *process) (err error) {
-			result, err = p.Commit(ctx, request, key)
-			return err
-		})
 	}
-	shown, _ := json.Marshal(request)
-	w.tracef("instance %d commits %s %s: %v", in.number, key, withoutPadding(string(shown)), err)
+	err = in.insist(func(ctx context.Context, p *process) (err error) {
+		result, err = p.Commit(withLanding(ctx, landed), request, key)
+		return err
+	})
+	if w.tracef("instance %d commits %s: %v", in.number, key, err); w.log != nil {
+		shown, _ := json.Marshal(request)
+		w.logf("  %s", withoutPadding(string(shown)))
+	}
 	if (err == nil) != (landings == 1) {
 		w.failf("commit %s landed %d times and was answered with error %v", key, landings, err)
 	}
@@ -91,8 +88,11 @@ func (a *apps) compose(s *stream) ([]parley.Message, func()) {
 	var labels []string
 	for range 1 + a.world.random.IntN(3) {
 		label, size := a.unique(), a.world.random.IntN(200)
-		if a.largeBodies && a.world.fault("large message", 3) {
+		if a.world.largeBodies && a.world.marks["large message"] < maxLargeMessages && a.world.fault("large message", 3) {
 			size = 300<<10 + a.world.random.IntN(1<<20)
+		}
+		if a.world.encryption {
+			a.world.members.composedAt[label] = a.world.now
 		}
 		messages, labels = append(messages, parley.Text("", bodyOf(s.name, label, size))), append(labels, label)
 	}
@@ -104,11 +104,11 @@ func (a *apps) act(in *instance) {
 	switch choice := w.random.IntN(100); {
 	case choice < 6:
 		a.begin(in)
-	case choice < 22 && !a.withRestore:
+	case choice < 22 && !w.restore:
 		a.sendByKey(in)
 	case choice < 40 && len(a.sides) > 0:
 		a.send(pick(w, a.sides))
-	case choice < 47 && len(a.sides) > 0 && !a.withRestore:
+	case choice < 47 && len(a.sides) > 0 && !w.restore:
 		a.end(pick(w, a.sides))
 	case choice < 75:
 		if a.receive(in, pick(w, []string{clientQueue, serverQueue, serverQueue})) && w.chance(0.6) {
@@ -119,23 +119,40 @@ func (a *apps) act(in *instance) {
 	}
 }
 
+// pickServer chooses the far service of a dialog.
+func (a *apps) pickServer(in *instance) string {
+	if w := a.world; w.encryption {
+		return serverOf(pick(w, []int{0, 0, 0, in.number}))
+	}
+	return serverOf(a.world.random.IntN(instanceCount))
+}
+
 func (a *apps) begin(in *instance) {
 	w := a.world
-	request := parley.BeginRequest{From: clientOf(in.number), To: serverOf(w.random.IntN(instanceCount)), Encryption: new(false)}
-	if w.chance(0.3) {
+	request := parley.BeginRequest{To: a.pickServer(in)}
+	if w.chance(0.3) && !w.encryption {
 		request.To = poolService
 	}
 	if w.chance(0.3) {
 		request.Group = "shared"
 	}
-	if w.chance(0.15) && !a.withRestore {
+	if w.chance(0.15) && !w.restore {
 		request.LifetimeSeconds = new(1 + w.random.IntN(600))
 	}
-	if result, err := a.commit(in, parley.CommitRequest{Ops: []parley.Op{{Begin: &request}}}, func() {}); err == nil {
-		begun := a.know(in, result.Results[0].Handle, true)
-		begun.conversation = result.Results[0].ConversationID
-		a.send(begun)
+	a.open(in, request)
+}
+
+// open begins a dialog and sends on it. It returns nil if the begin was refused.
+func (a *apps) open(in *instance, request parley.BeginRequest) *side {
+	request.From, request.Encryption = clientOf(in.number), new(a.world.encryption)
+	result, err := a.commit(in, parley.CommitRequest{Ops: []parley.Op{{Begin: &request}}}, func() {})
+	if err != nil {
+		return nil
 	}
+	begun := a.know(in, result.Results[0].Handle, true)
+	begun.conversation, begun.group = result.Results[0].ConversationID, result.Results[0].Group
+	a.send(begun)
+	return begun
 }
 
 func (a *apps) streamOf(s *side) *stream {
@@ -152,12 +169,13 @@ func (a *apps) send(s *side) {
 }
 
 func (a *apps) sendByKey(in *instance) {
-	to := serverOf(a.world.random.IntN(instanceCount))
+	to := a.pickServer(in)
 	key := a.world.ledger.stream("key:"+clientOf(in.number)+">"+to, in)
 	messages, sent := a.compose(key)
-	request := &parley.SendRequest{From: clientOf(in.number), To: to, Key: "k", Encryption: new(false), Messages: messages}
+	request := &parley.SendRequest{From: clientOf(in.number), To: to, Key: "k", Encryption: new(a.world.encryption), Messages: messages}
 	if result, err := a.commit(in, parley.CommitRequest{Ops: []parley.Op{{Send: request}}}, sent); err == nil {
-		a.know(in, result.Results[0].Handle, true).key = key
+		s := a.know(in, result.Results[0].Handle, true)
+		s.key, s.group = key, result.Results[0].Group
 	}
 }
 
@@ -189,21 +207,25 @@ func (a *apps) commitEnd(s *side, request parley.EndRequest) {
 	dropsKeyed := s.key != nil && !s.initiator && !request.Drain
 	if dropsKeyed {
 		// How many unread messages go is known only from the answer, and nothing may be consumed before it is counted.
-		defer func(rate float64) { a.world.faultRate = rate }(a.world.faultRate)
-		a.world.faultRate = 0
+		defer a.world.suspendFaults()()
 		if s.instance.unseen != nil {
 			return
 		}
 	}
 	result, err := a.commit(s.instance, parley.CommitRequest{Ops: []parley.Op{{End: &request}}}, func() {
 		a.cleanedUp[s.conversation] = a.cleanedUp[s.conversation] || request.Cleanup
+		// A drain ends a dialog at once only if nothing has been sent on it.
+		if !request.Drain || s.initiator && s.key == nil && len(a.streamOf(s).sent) == 0 {
+			a.world.timers.ended(s)
+		}
 	})
 	if err != nil {
 		return
 	}
 	if successor := result.Results[0].Successor; successor != "" {
 		a.world.mark("resend")
-		a.know(s.instance, successor, true).key = s.key
+		next := a.know(s.instance, successor, true)
+		next.key, next.group = s.key, s.group
 	}
 	if dropsKeyed {
 		s.key.excused += a.unreadDropped(s)
@@ -220,105 +242,4 @@ func (a *apps) unreadDropped(s *side) int {
 		}
 	}
 	return 0
-}
-
-func (a *apps) receive(in *instance, queue string) bool {
-	w := a.world
-	var batch parley.Batch
-	err := in.run(context.Background(), func(ctx context.Context, p *process) (err error) {
-		batch, err = p.Receive(ctx, parley.ReceiveRequest{Queue: queue, Max: 1 + w.random.IntN(8), LeaseSeconds: float64(5 + w.random.IntN(20))})
-		return err
-	})
-	if !isTransient(err) {
-		w.must(err)
-	}
-	if err != nil || batch.Lease == "" {
-		return false
-	}
-	a.hold(in, batch)
-	return true
-}
-
-func (a *apps) hold(in *instance, batch parley.Batch) {
-	w, queue := a.world, batch.Queue
-	w.tracef("instance %d leases %s/%s", in.number, queue, batch.Group)
-	w.ledger.grant(in, batch)
-	for _, message := range batch.Messages {
-		w.tracef("  %s %s of conversation %s", message.Kind, message.ID, message.ConversationID)
-		known := a.know(in, message.Handle, queue == clientQueue)
-		if known.conversation = message.ConversationID; message.Kind == parley.KindMessage {
-			if from, _ := w.ledger.parse(message); from.conversation == "" {
-				known.key = from
-			}
-		}
-	}
-	a.turns = append(a.turns, turn{in, batch})
-}
-
-func (a *apps) finishTurn(index int) {
-	w, held := a.world, a.turns[index]
-	a.turns = slices.Delete(a.turns, index, index+1)
-	in, batch := held.instance, held.batch
-	if w.fault("rollback", 4) {
-		_ = in.run(context.Background(), func(ctx context.Context, p *process) error {
-			_, err := p.Rollback(ctx, parley.RollbackRequest{Lease: batch.Lease, RetryAfterSeconds: float64(w.random.IntN(3))})
-			return err
-		})
-		return
-	}
-	if w.fault("part of a batch consumed", 8) {
-		batch.Messages = batch.Messages[:w.random.IntN(len(batch.Messages))]
-	}
-	id := strconv.Quote(a.unique())
-	request := parley.CommitRequest{Lease: batch.Lease, Consumed: new(len(batch.Messages)), Ops: []parley.Op{
-		{State: &parley.StateOp{Value: json.RawMessage(id)}},
-		{Put: &parley.PutOp{Table: "journal", Item: fmt.Appendf(nil, `{"id":%s}`, id), If: &parley.Condition{Absent: true}}},
-	}}
-	replied := func() {}
-	if len(batch.Messages) > 0 && batch.Queue == serverQueue && w.faultRate > 0 && w.chance(0.3) {
-		reply := &parley.SendRequest{Handle: batch.Messages[0].Handle}
-		reply.Messages, replied = a.compose(a.streamOf(a.know(in, reply.Handle, false)))
-		request.Ops = append(request.Ops, parley.Op{Send: reply})
-	}
-	if w.fault("commit with next", 10) {
-		request.Next = &parley.ReceiveRequest{Queue: batch.Queue, Max: 2}
-	}
-	result, err := a.commit(in, request, func() {
-		w.ledger.commit(in, batch, id)
-		replied()
-		for _, message := range batch.Messages {
-			if message.Kind == parley.KindMessage {
-				w.ledger.consume(in, message)
-			}
-		}
-	})
-	if errors.Is(err, parley.ErrLeaseLost) {
-		w.mark("lease lost")
-	}
-	if err == nil && result.Next != nil && result.Next.Lease != "" {
-		a.hold(in, *result.Next)
-	}
-	if err == nil {
-		a.react(in, batch)
-	}
-}
-
-// react ends the dialogs that the far side or the broker has ended.
-func (a *apps) react(in *instance, batch parley.Batch) {
-	for _, message := range batch.Messages {
-		if message.Kind == parley.KindError {
-			a.world.marks[fmt.Sprint("error ", message.Error.Code)]++
-		}
-		if message.Kind != parley.KindMessage && !a.withRestore && a.world.chance(0.7) {
-			s := a.know(in, message.Handle, batch.Queue == clientQueue)
-			if s.key != nil || a.isPlain(s) {
-				a.commitEnd(s, parley.EndRequest{Handle: s.handle, Resend: s.key != nil && s.initiator})
-			}
-		}
-	}
-}
-
-// isPlain reports whether a side is known to carry no key.
-func (a *apps) isPlain(s *side) bool {
-	return slices.ContainsFunc(a.world.ledger.streams, func(each *stream) bool { return each.conversation == s.conversation }) && s.key == nil
 }

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -18,10 +19,27 @@ const maxHealingRounds = 60
 func (w *world) heal() {
 	w.tracef("the faults stop")
 	w.faultRate, w.apps.turns = 0, nil
+	w.network.link.state = healthy
+	if w.encryption {
+		w.members.heal()
+	}
+	w.sources.heal()
+	if w.withTimers {
+		w.jump(longestTimer)
+	}
 	w.drain()
-	if w.apps.withRestore {
+	if w.restore {
 		w.checkRestoresWereNoticed()
 		return
+	}
+	if w.withWatches {
+		w.watches.checkAllFired()
+	}
+	if w.withTimers {
+		w.timers.checkAllFired()
+	}
+	if w.audit {
+		w.sources.check()
 	}
 	for round := 0; w.endEverything(); round++ {
 		if w.drain(); round == maxHealingRounds {
@@ -51,7 +69,8 @@ func (w *world) heal() {
 func (w *world) drain() {
 	for range maxHealingRounds {
 		w.jump(61 * time.Second)
-		busy := false
+		w.network.link.resumeDue()
+		busy := len(w.network.link.waiting) > 0
 		for _, in := range w.instances {
 			before := len(in.backlog)
 			in.tick()
@@ -67,25 +86,35 @@ func (w *world) drain() {
 			return
 		}
 	}
+	var waiting []string
 	for _, in := range w.instances {
-		w.tracef("instance %d: %+v", in.number, list(in, inspect.Instance.Transmission, parley.Filter{}))
+		for _, row := range list(in, inspect.Instance.Transmission, parley.Filter{}) {
+			waiting = append(waiting, fmt.Sprintf("%s: the %s of %s: %s", in.name(), row.Kind, row.Handle, row.Status))
+		}
+		w.logf("%s has the queues %+v", in.name(), list(in, inspect.Instance.Queues, parley.Filter{}))
 	}
-	w.failf("the instances do not drain; open dialogs: %+v", w.openDialogs())
+	w.logf("open dialogs: %+v", w.openDialogs())
+	w.failf("the instances do not drain; waiting are %q", waiting)
 }
 
 func (in *instance) readEverything() (readAny bool) {
 	a := &in.world.apps
-	for _, queue := range []string{clientQueue, serverQueue} {
+	queues := []string{clientQueue, serverQueue}
+	if a.world.withWatches {
+		queues = append(queues, watchQueue)
+	}
+	for _, queue := range queues {
 		in.background(func(ctx context.Context, p *process) error {
 			_, err := p.Retry(ctx, parley.RetryRequest{Queue: queue, All: true})
 			return err
 		})
-		for a.receive(in, queue) {
+		// What has a handler is left to activation, which must get through it alone.
+		for in.handlerOf(queue) == nil && a.receive(in, queue) {
 			a.finishTurn(0)
 			readAny = true
 		}
 	}
-	return readAny
+	return (a.world.activation || a.world.audit) && in.activate() || readAny
 }
 
 func (w *world) anythingWaits() bool {
@@ -114,6 +143,9 @@ func (w *world) endEverything() (anyOpen bool) {
 	}
 	for _, in := range w.instances {
 		for _, open := range listed[in.number] {
+			if isAuditDialog(open) {
+				continue
+			}
 			anyOpen = true
 			s := w.apps.know(in, open.Handle, open.Initiator)
 			s.conversation = open.ConversationID
@@ -146,12 +178,15 @@ func (w *world) endLatecomers(knownBefore map[string]*side) {
 	}
 }
 
+// lastingKinds are the items whose number does not grow with the traffic.
+var lastingKinds = []string{"instance", "catalog", "item", "keyring", "peers", "readers"}
+
 func (in *instance) checkNothingIsLeft() {
 	w := in.world
 	in.tidy()
 	for _, item := range in.items.Items() {
 		kind, _, _ := strings.Cut(item.Key.Partition, "#")
-		if kind != "instance" && kind != "catalog" && kind != "item" && item.ExpiresUnix == 0 && !in.isLastingTombstone(item) {
+		if !slices.Contains(lastingKinds, kind) && item.ExpiresUnix == 0 && !in.isLastingTombstone(item) {
 			w.failf("instance %d is left with item %q", in.number, item.Key)
 		}
 	}

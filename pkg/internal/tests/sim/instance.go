@@ -4,16 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
-	"github.com/parleymq/parley/pkg/internal/broker"
 	"github.com/parleymq/parley/pkg/internal/broker/inspect"
 	"github.com/parleymq/parley/pkg/internal/files/catalogfile"
 	"github.com/parleymq/parley/pkg/internal/ports/blob/memblob"
 	"github.com/parleymq/parley/pkg/internal/ports/store"
 	"github.com/parleymq/parley/pkg/internal/ports/store/memory"
-	"github.com/parleymq/parley/pkg/internal/rules/access"
+	"github.com/parleymq/parley/pkg/internal/rules/catalog"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -26,12 +26,15 @@ const (
 
 // instance is a store and blobs, and the processes that share them as Lambda functions do.
 type instance struct {
-	world  *world
-	number int
-	skew   time.Duration
+	world   *world
+	number  int
+	address string
+	skew    time.Duration
 
 	items *memory.Store
 	blobs *memblob.Store
+	// keys has the number of each key in the series that all seeds share.
+	keys map[string]int
 	// index is a copy of the items that answers index queries. It has yet to see the commits in backlog.
 	index   *memory.Store
 	backlog [][]store.Write
@@ -41,15 +44,14 @@ type instance struct {
 	unseen   map[store.Key]bool
 	streamed []store.Key
 
+	// handlersSince has when each running handler was called, and answers what notes a handler's commit, by its journal row.
+	handlersSince []time.Time
+	answers       map[string]func()
+
 	idle   []*process
 	backup *backup
-}
-
-type process struct {
-	*broker.Broker
-	instance *instance
-	crash    context.CancelFunc
-	crashed  bool
+	// place changes with each restore that the instance can notice.
+	place int
 }
 
 func addressOf(number int) string { return fmt.Sprintf("http://instance-%d.test", number) }
@@ -58,74 +60,57 @@ func clientOf(number int) string { return fmt.Sprintf("Client%d", number) }
 
 func serverOf(number int) string { return fmt.Sprintf("Server%d", number) }
 
+func (in *instance) name() string { return "instance-" + strconv.Itoa(in.number) }
+
 func newInstance(w *world, number int) *instance {
-	in := &instance{world: w, number: number, skew: w.upTo(10*time.Minute) - 5*time.Minute, items: memory.New(), index: memory.New()}
+	in := &instance{
+		world: w, number: number, address: addressOf(number), skew: w.upTo(10*time.Minute) - 5*time.Minute,
+		items: memory.New(), index: memory.New(), keys: map[string]int{}, answers: map[string]func(){},
+	}
 	in.blobs = memblob.New(skewedClock{w, in.skew}.Now)
-	var text strings.Builder
-	fmt.Fprintf(&text, "queues: [{name: %s}, {name: %s}]\ntables: [{name: journal, key: [id]}]\ntransport: {allow: [public]}\nservices:\n", clientQueue, serverQueue)
-	fmt.Fprintf(&text, "  - {name: %s, queue: %s}\n", clientOf(number), clientQueue)
-	const server = "  - {name: %s, queue: " + serverQueue + ", contracts: [DEFAULT], send: [public]}\n"
-	if fmt.Fprintf(&text, server, serverOf(number)); number > 0 {
-		fmt.Fprintf(&text, server, poolService)
-	}
-	text.WriteString("routes:\n  - {name: back, address: TRANSPORT, allow: ['http://*.test']}\n")
-	for other := range instanceCount {
-		if other != number {
-			fmt.Fprintf(&text, "  - {name: server%d, service: %s, address: '%s'}\n", other, serverOf(other), addressOf(other))
-		}
-		if other != number && number == 0 {
-			fmt.Fprintf(&text, "  - {name: pool%d, service: %s, address: '%s'}\n", other, poolService, addressOf(other))
-		}
-	}
-	file, err := catalogfile.Parse("catalog.yaml", []byte(text.String()))
-	w.must(err)
-	w.must(in.run(context.Background(), func(ctx context.Context, p *process) error {
-		_, err := p.ApplyCatalog(ctx, file.Document, parley.ApplyOptions{})
+	document := in.catalog()
+	w.must(in.run(func(ctx context.Context, p *process) error {
+		_, err := p.ApplyCatalog(ctx, document, parley.ApplyOptions{})
 		return err
 	}))
 	return in
 }
 
-// run makes one call in a process that is not busy, and then lets that process transmit.
-func (in *instance) run(ctx context.Context, call func(context.Context, *process) error) error {
-	w := in.world
-	ctx, crash := context.WithCancel(access.AsAdmin(ctx))
-	defer crash()
-	p := &process{instance: in}
-	if count := len(in.idle); count > 0 {
-		p, in.idle = in.idle[count-1], in.idle[:count-1]
+func (in *instance) catalog() catalog.Document {
+	w, number := in.world, in.number
+	var text strings.Builder
+	handler, senders := "", "public"
+	if w.activation {
+		handler = ", activation: {url: 'http://handler.test', max_readers: 1, max_messages: 4}"
 	}
-	p.crash = crash
-	var err error
-	if p.Broker == nil {
-		p.Broker, err = broker.Open(withoutLanding(ctx), broker.Config{
-			Store: faultyStore{p}, Blobs: faultyBlobs{in.blobs, p}, Transport: sender{p}, Random: w.entropy,
-			Clock:   skewedClock{w, in.skew + w.upTo(100*time.Millisecond)},
-			Address: addressOf(in.number), Shards: 2, Shared: true, SpillBytes: 300,
-		})
+	fmt.Fprintf(&text, "queues: [{name: %s}, {name: %s%s}, {name: %s}]\n", clientQueue, serverQueue, handler, watchQueue)
+	fmt.Fprintf(&text, "tables: [{name: journal, key: [id]}, {name: %s, key: [id]}]\n", watchedTable)
+	if !w.encryption {
+		text.WriteString("transport: {allow: [public]}\n")
+	} else if number == 0 {
+		senders = "members"
+		text.WriteString("authority: true\n")
 	}
-	if err == nil {
-		err = call(ctx, p)
-		p.TransmitPending(withoutLanding(ctx))
+	fmt.Fprintf(&text, "services:\n  - {name: %s, queue: %s}\n", clientOf(number), clientQueue)
+	fmt.Fprintf(&text, "  - {name: %s, queue: %s}\n", watchService, watchQueue)
+	const server = "  - {name: %s, queue: " + serverQueue + ", contracts: [DEFAULT], send: [%s]}\n"
+	if fmt.Fprintf(&text, server, serverOf(number), senders); number > 0 {
+		fmt.Fprintf(&text, server, poolService, senders)
 	}
-	if p.crashed {
-		return fmt.Errorf("%w: the process died", parley.ErrUnavailable)
+	text.WriteString("routes:\n  - {name: back, address: TRANSPORT, allow: ['http://*.test']}\n")
+	for other := range instanceCount {
+		// A member gets its routes by joining.
+		if other == number || w.encryption {
+			continue
+		}
+		fmt.Fprintf(&text, "  - {name: server%d, service: %s, address: '%s'}\n", other, serverOf(other), addressOf(other))
+		if number == 0 {
+			fmt.Fprintf(&text, "  - {name: pool%d, service: %s, address: '%s'}\n", other, poolService, addressOf(other))
+		}
 	}
-	if p.Broker != nil {
-		in.idle = append(in.idle, p)
-	}
-	return err
-}
-
-func isTransient(err error) bool {
-	return errors.Is(err, parley.ErrUnavailable) || errors.Is(err, parley.ErrBusy)
-}
-
-// background runs work whose passing failure is nobody's concern.
-func (in *instance) background(call func(context.Context, *process) error) {
-	if err := in.run(context.Background(), call); !isTransient(err) || in.world.faultRate == 0 {
-		in.world.must(err)
-	}
+	file, err := catalogfile.Parse("catalog.yaml", []byte(text.String()))
+	w.must(err)
+	return file.Document
 }
 
 func (in *instance) tick() {

@@ -44,9 +44,12 @@ func (l *ledger) stream(name string, writer *instance) *stream {
 	return l.byName[name]
 }
 
-// A body is its stream's name, a label that is never used twice, and padding that depends on the label.
+// bodyPrefix is what gives a body away in a frame.
+const bodyPrefix = "confidential "
+
+// A body is the prefix, its stream's name, a label that is never used twice, and padding that depends on the label.
 func bodyOf(stream, label string, padding int) string {
-	return stream + "|" + label + "|" + strings.Repeat(label, padding/len(label))
+	return bodyPrefix + stream + "|" + label + "|" + strings.Repeat(label, padding/len(label))
 }
 
 // withoutPadding shortens the bodies in a JSON text.
@@ -61,9 +64,10 @@ func withoutPadding(text string) string {
 }
 
 func (l *ledger) parse(message parley.Received) (*stream, string) {
-	parts := strings.SplitN(string(message.Body()), "|", 3)
-	if len(parts) != 3 || l.byName[parts[0]] == nil || bodyOf(parts[0], parts[1], len(parts[2])) != string(message.Body()) {
-		l.world.failf("a body is damaged: %.80q", message.Body())
+	body := string(message.Body())
+	parts := strings.SplitN(strings.TrimPrefix(body, bodyPrefix), "|", 3)
+	if len(parts) != 3 || l.byName[parts[0]] == nil || bodyOf(parts[0], parts[1], len(parts[2])) != body {
+		l.world.failf("a body is damaged: %.80q", body)
 	}
 	return l.byName[parts[0]], parts[1]
 }
@@ -74,8 +78,11 @@ func (l *ledger) consume(in *instance, message parley.Received) {
 	if s.conversation != "" && s.reader != nil && s.reader != in {
 		l.world.failf("%s was delivered to two brokers", s.name)
 	}
+	if l.world.encryption && s.writer != in {
+		l.world.members.checkCrossing(s.writer, in, message, label)
+	}
 	s.reader, s.consumed = in, append(s.consumed, label)
-	if l.world.apps.withRestore {
+	if l.world.restore {
 		return
 	}
 	for s.next < len(s.sent) && s.sent[s.next] != label && s.excused > 0 {
@@ -95,7 +102,7 @@ func (l *ledger) grant(in *instance, batch parley.Batch) {
 	group := groupName(in, batch)
 	l.holders[group] = batch.Lease
 	// State goes with a group's last dialog, so it may be missing, but it may never be old.
-	if batch.State != nil && string(batch.State) != l.states[group] && !l.world.apps.withRestore {
+	if batch.State != nil && string(batch.State) != l.states[group] && !l.world.restore {
 		l.world.failf("group %s has state %s, and %s was written last", group, batch.State, l.states[group])
 	}
 }
@@ -116,9 +123,9 @@ func (l *ledger) checkNothingVanished() {
 	discarded := map[string]int{}
 	for _, in := range l.world.instances {
 		for _, event := range list(in, inspect.Instance.Events, parley.Filter{}) {
-			l.world.tracef("instance %d recorded %+v", in.number, event)
+			l.world.logf("instance %d recorded %+v", in.number, event)
 			if event.Kind == parley.EventDiscarded {
-				discarded[event.ConversationID] += int(event.Count)
+				discarded[event.ConversationID] += int(event.Count) - droppedTimers(event)
 			}
 		}
 		if rows := len(list(in, inspect.Instance.Items, parley.Filter{Table: "journal"})); rows != l.journaled[in.number] {

@@ -18,6 +18,7 @@ type network struct {
 	world           *world
 	answersDirectly bool
 	inFlight        []delayed
+	link            badLink
 	// seen has when each parcel id was last accepted.
 	seen map[string]time.Time
 }
@@ -29,7 +30,7 @@ type delayed struct {
 
 type sender struct{ process *process }
 
-func (s sender) Send(_ context.Context, parcel transport.Parcel) ([]byte, error) {
+func (s sender) Send(ctx context.Context, parcel transport.Parcel) ([]byte, error) {
 	w := s.process.instance.world
 	n := &w.network
 	if err := s.process.before(); err != nil {
@@ -37,6 +38,9 @@ func (s sender) Send(_ context.Context, parcel transport.Parcel) ([]byte, error)
 	}
 	if len(parcel.Frame) > transport.FrameBytes {
 		w.failf("a frame has %d bytes", len(parcel.Frame))
+	}
+	if w.encryption {
+		w.members.checkFrame(parcel.Frame)
 	}
 	if w.fault("connection refused", 3) {
 		return nil, transport.ErrNotSent
@@ -48,7 +52,14 @@ func (s sender) Send(_ context.Context, parcel transport.Parcel) ([]byte, error)
 		n.inFlight = append(n.inFlight, delayed{parcel, w.now.Add(w.upTo(time.Minute))})
 	}
 	if n.answersDirectly {
-		return n.exchange(parcel)
+		answered := n.link.cross(ctx, parcel)
+		// A peer that hung may still take the frame, when its sender has given up.
+		if answered || w.chance(0.3) {
+			if answer, err := n.exchange(parcel); answered {
+				return answer, err
+			}
+		}
+		return nil, errInjected
 	}
 	id := parcel.Address + parcel.ID
 	if accepted, ok := n.seen[id]; ok && w.now.Sub(accepted) < deduplicationWindow {
@@ -59,16 +70,26 @@ func (s sender) Send(_ context.Context, parcel transport.Parcel) ([]byte, error)
 	return nil, nil
 }
 
+// instanceAt is nil for an address that an instance has moved from.
 func (n *network) instanceAt(address string) *instance {
-	return n.world.instances[slices.IndexFunc(n.world.instances, func(in *instance) bool { return addressOf(in.number) == address })]
+	for _, in := range n.world.instances {
+		if in.address == address {
+			return in
+		}
+	}
+	return nil
 }
 
 func (n *network) exchange(parcel transport.Parcel) (answer []byte, err error) {
 	w := n.world
+	far := n.instanceAt(parcel.Address)
+	if far == nil {
+		return nil, transport.ErrNotSent
+	}
 	if w.fault("frame dropped", 4) {
 		return nil, errInjected
 	}
-	err = n.instanceAt(parcel.Address).run(context.Background(), func(ctx context.Context, p *process) (err error) {
+	err = far.run(func(ctx context.Context, p *process) (err error) {
 		answer, err = p.Exchange(ctx, parcel.Frame)
 		return err
 	})
@@ -97,11 +118,15 @@ func (n *network) deliverOne() bool {
 		n.inFlight = append(n.inFlight, delayed{frame.Parcel, w.now.Add(w.upTo(3 * time.Second))})
 		return true
 	}
+	far := n.instanceAt(frame.Address)
+	if far == nil {
+		return true
+	}
 	w.tracef("frame %s reaches %s", frame.ID, frame.Address)
-	n.instanceAt(frame.Address).background(func(ctx context.Context, p *process) error {
+	far.background(func(ctx context.Context, p *process) error {
 		err := p.Deliver(ctx, frame.Frame)
 		if errors.Is(err, parley.ErrFrameRefused) {
-			w.tracef("%v", err)
+			w.logf("%v", err)
 			w.mark("frame refused")
 			return nil
 		} else if err != nil {

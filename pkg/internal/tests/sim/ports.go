@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/parleymq/parley/pkg/internal/ports/blob"
 	"github.com/parleymq/parley/pkg/internal/ports/store"
 	"github.com/parleymq/parley/pkg/internal/rules/codec"
+	"github.com/parleymq/parley/pkg/parley"
 )
 
 var errInjected = errors.New("an injected failure")
@@ -17,21 +19,21 @@ type landingKey struct{}
 
 // withLanding has the store call landed at the very moment that a commit made under ctx takes effect.
 // That is how the ledger knows what happened, whatever the broker then says.
-func withLanding(ctx context.Context, landed func()) context.Context {
+func withLanding(ctx context.Context, landed func([]store.Write)) context.Context {
 	return context.WithValue(ctx, landingKey{}, landed)
 }
-
-func withoutLanding(ctx context.Context) context.Context { return withLanding(ctx, nil) }
 
 // before is what can happen ahead of any call of a port.
 func (p *process) before() error {
 	w := p.instance.world
+	if p.portCalls++; p.portCalls > maxPortCalls {
+		w.failf("a call of %s never ends", p.instance.name())
+	}
 	w.interleave(0.04)
-	if !p.crashed && w.fault("crash", 0.2) {
-		p.crashed = true
+	if !p.crashed() && w.fault("crash", 0.2) {
 		p.crash()
 	}
-	if p.crashed || w.fault("port error", 0.3) {
+	if p.crashed() || w.fault("port error", 0.3) {
 		return errInjected
 	}
 	return nil
@@ -39,6 +41,10 @@ func (p *process) before() error {
 
 // faultyStore is an instance's store as one process sees it.
 type faultyStore struct{ *process }
+
+func (s faultyStore) Place(context.Context) (store.Place, error) {
+	return store.Place{ID: strconv.Itoa(s.instance.place), Origin: "the simulation has restored it"}, nil
+}
 
 func (s faultyStore) Get(ctx context.Context, key store.Key) (store.Item, error) {
 	if err := s.before(); err != nil {
@@ -86,7 +92,7 @@ func (s faultyStore) Commit(ctx context.Context, writes []store.Write) error {
 	if err := s.before(); err != nil {
 		return err
 	}
-	landed, _ := ctx.Value(landingKey{}).(func())
+	landed, _ := ctx.Value(landingKey{}).(func([]store.Write))
 	switch {
 	case w.fault("conflict", 2):
 		return store.ErrConflict
@@ -106,24 +112,44 @@ func (s faultyStore) Commit(ctx context.Context, writes []store.Write) error {
 	return nil
 }
 
-func (in *instance) commit(writes []store.Write, landed func()) error {
+func (in *instance) commit(writes []store.Write, landed func([]store.Write)) error {
+	var indexed []store.Write
+	for _, write := range writes {
+		old, _ := in.items.Get(context.Background(), write.Item.Key) // it fails only for its context
+		if write.Unconditional = true; write.Action != store.Check && (isIndexed(old) || isIndexed(write.Item)) {
+			indexed = append(indexed, write)
+		}
+	}
 	if err := in.items.Commit(context.Background(), writes); err != nil {
 		return err
 	}
-	var indexed []store.Write
 	for _, write := range writes {
-		if write.Unconditional = true; write.Action != store.Check && !isSegment(write.Item.Key) {
-			indexed = append(indexed, write)
-		}
 		if strings.HasPrefix(write.Item.Key.Sort, "out#") && in.world.faultRate > 0 {
 			in.streamed = append(in.streamed, write.Item.Key)
 		}
 	}
-	if in.backlog = append(in.backlog, indexed); landed != nil && !onlyLeases(writes) && !voidsReceipt(writes) {
-		landed()
+	if in.backlog = append(in.backlog, indexed); landed != nil {
+		landed(writes)
 	}
 	return nil
 }
+
+func isIndexed(item store.Item) bool { return item.Indexed != [store.IndexCount]store.Key{} }
+
+// carriesOut tells the store's commit that applies a request from those that the call makes before and after it.
+func carriesOut(request parley.CommitRequest, writes []store.Write) bool {
+	switch op := request.Ops[0]; {
+	case op.Put != nil:
+		return slices.ContainsFunc(writes, writesItem)
+	case op.Watch != nil:
+		return slices.ContainsFunc(writes, func(write store.Write) bool {
+			return write.Action == store.Put && write.Expect == store.Absent && strings.HasPrefix(write.Item.Key.Partition, "watches#")
+		})
+	}
+	return !onlyLeases(writes) && !voidsReceipt(writes)
+}
+
+func writesItem(write store.Write) bool { return strings.HasPrefix(write.Item.Key.Partition, "item#") }
 
 // onlyLeases spots the receive that follows a commit with next. No commit of the applications writes a group alone.
 func onlyLeases(writes []store.Write) bool {

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/parleymq/parley/pkg/internal/broker/inspect"
@@ -12,10 +13,10 @@ import (
 )
 
 // backup is an instance at one moment, with what its applications had sent and consumed by then.
-// The restored instance just carries on, as when an operator chooses to resume.
 type backup struct {
 	items          []store.Item
 	blobs          *memblob.Store
+	keys           map[string]int
 	sent, consumed map[*stream][]string
 }
 
@@ -23,16 +24,25 @@ func (in *instance) backUpOrRestore() {
 	w := in.world
 	in.landStragglers()
 	if in.backup == nil {
-		in.backup = &backup{items: in.items.Items(), blobs: in.copyBlobs(), sent: map[*stream][]string{}, consumed: map[*stream][]string{}}
+		in.backup = &backup{
+			items: in.items.Items(), blobs: in.copyBlobs(), keys: maps.Clone(in.keys),
+			sent: map[*stream][]string{}, consumed: map[*stream][]string{},
+		}
 		for _, s := range w.ledger.streams {
 			in.backup.sent[s], in.backup.consumed[s] = slices.Clone(s.sent), slices.Clone(s.consumed)
 		}
 		return
 	}
 	w.mark("restore")
+	w.tracef("%s is restored", in.name())
 	saved := in.backup
 	in.items, in.index, in.blobs = memory.Restore(saved.items), memory.Restore(saved.items), saved.blobs
-	in.backlog, in.streamed, in.idle, in.backup = nil, nil, nil, nil
+	in.backlog, in.streamed, in.backup = nil, nil, nil
+	in.restart()
+	// Key files go back with the backup, and KMS does not.
+	if w.chance(0.5) {
+		in.keys = saved.keys
+	}
 	w.apps.turns = slices.DeleteFunc(w.apps.turns, func(held turn) bool { return held.instance == in })
 	for _, s := range w.ledger.streams {
 		if s.writer == in {
@@ -42,6 +52,23 @@ func (in *instance) backUpOrRestore() {
 			s.consumed = saved.consumed[s]
 		}
 	}
+	// Dialogs must also survive a restore that the instance cannot notice, such as that of a disk. Certificates need a recovery.
+	if w.encryption || w.chance(0.5) {
+		in.place++
+		in.resume()
+	}
+}
+
+func (in *instance) resume() {
+	in.world.mark("recovery")
+	defer in.world.suspendFaults()()
+	in.background(func(ctx context.Context, p *process) error {
+		for {
+			if result, err := p.Recover(ctx, parley.RecoverRequest{Choice: parley.RecoveryResume}); err != nil || !result.More {
+				return err
+			}
+		}
+	})
 }
 
 func (in *instance) copyBlobs() *memblob.Store {

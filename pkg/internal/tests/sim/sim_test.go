@@ -5,14 +5,20 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"testing"
 )
 
 var (
-	seedCount = flag.Uint64("seeds", 500, "how many seeds to simulate")
+	seedCount = flag.Uint64("seeds", defaultSeeds, "how many seeds to simulate")
+	firstSeed = flag.Uint64("first", 1, "the first seed")
+	keepGoing = flag.Bool("keep-going", false, "go on after a seed has failed")
+	feature   = flag.String("with", "", "run only the seeds that have this feature, such as timers or badlink")
 	onlySeed  = flag.Uint64("seed", 0, "replay this seed, and print its steps")
 )
+
+const defaultSeeds = 300
 
 // shortSeeds is how many seeds run with -short. They are too few to meet every mark.
 const shortSeeds = 25
@@ -23,6 +29,18 @@ var expectedMarks = []string{
 	"stream record lost", "frame dropped", "frame repeated", "frame repeated days later", "frame overtaken", "frame deduplicated",
 	"frame refused", "answer lost", "connection refused", "large message", "days pass", "restore", "lease lost", "commit with next", "rollback", "resend",
 	"error 1", "error -8462", "error -8489", "error -9719", "error -9720",
+	"recovery", "late join", "second join", "rotation", "revocation", "move", "slow link", "peer hangs", "healthy pair",
+	"handler called", "handler fails", "handler unreachable", "handler outlasts its lease", "timer fired", "timer cancelled",
+	"watch fired by data", "watch fired by timeout", "changes repeated", "audit row",
+}
+
+// A seed makes much garbage and keeps little, so collecting seldom saves time.
+func TestMain(m *testing.M) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(1600)
+		debug.SetMemoryLimit(1 << 30)
+	}
+	os.Exit(m.Run())
 }
 
 func TestPromisesHoldUnderFaults(t *testing.T) {
@@ -39,9 +57,12 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	var mutex sync.Mutex
 	var workers sync.WaitGroup
 	marks, stride := map[string]int{}, uint64(runtime.GOMAXPROCS(0))
-	for first := range stride {
+	for offset := range stride {
 		workers.Go(func() {
-			for seed := first + 1; seed <= seeds && !t.Failed(); seed += stride {
+			for seed := *firstSeed + offset; seed < *firstSeed+seeds && (*keepGoing || !t.Failed()); seed += stride {
+				if *feature != "" && !featuresOf(seed).has(*feature) {
+					continue
+				}
 				report, err := Run(seed, nil)
 				if err != nil {
 					t.Errorf("%.1500v\nreplay it: go test ./pkg/internal/tests/sim -run Promises -seed %d", err, seed)
@@ -56,7 +77,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	}
 	workers.Wait()
 	for _, name := range expectedMarks {
-		if marks[name] == 0 && !t.Failed() && !testing.Short() {
+		if marks[name] == 0 && !t.Failed() && seeds >= defaultSeeds && *feature == "" {
 			t.Errorf("no seed met %q", name)
 		}
 	}

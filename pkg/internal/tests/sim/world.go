@@ -1,5 +1,5 @@
 // Package sim runs real brokers on a fake clock, store and network, under faults drawn from one seed,
-// and checks Parley's promises from outside. It runs on one goroutine, so a seed replays exactly.
+// and checks Parley's promises from outside. Only one goroutine runs at a time, so a seed replays exactly.
 package sim
 
 import (
@@ -10,6 +10,7 @@ import (
 	"hash"
 	"io"
 	"math/rand/v2"
+	"runtime/debug"
 	"time"
 )
 
@@ -29,10 +30,8 @@ type Report struct {
 	Digest [sha256.Size]byte
 }
 
-// violation ends a run. It is a panic because it can come from deep inside a port.
-type violation string
-
 type world struct {
+	features
 	random  *rand.Rand
 	entropy io.Reader
 	now     time.Time
@@ -40,14 +39,22 @@ type world struct {
 	faultRate float64
 	nesting   int
 
-	instances []*instance
-	network   network
-	ledger    ledger
-	apps      apps
+	instances  []*instance
+	network    network
+	ledger     ledger
+	apps       apps
+	members    *members
+	timers     timers
+	watches    watches
+	sources    sources
+	extraSteps []func(*instance)
+	keysMade   int
 
 	marks  map[string]int
 	course hash.Hash
 	log    io.Writer
+	// verdict takes the promise that was broken, or nil at the end.
+	verdict chan error
 }
 
 // Run simulates one seed, and returns an error if a promise was broken. Each step is written to log, which may be nil.
@@ -55,38 +62,66 @@ func Run(seed uint64, log io.Writer) (report Report, err error) {
 	source := rand.NewChaCha8(sha256.Sum256(binary.BigEndian.AppendUint64(nil, seed)))
 	w := &world{
 		random: rand.New(source), entropy: source, now: start,
-		marks: map[string]int{}, course: sha256.New(), log: log,
+		marks: map[string]int{}, course: sha256.New(), log: log, verdict: make(chan error, 1),
 	}
-	defer func() {
-		report = Report{Marks: w.marks, Digest: [sha256.Size]byte(w.course.Sum(nil))}
-		if failure := recover(); failure != nil {
-			broken, ok := failure.(violation)
-			if !ok {
-				panic(fmt.Sprintf("seed %d: %v", seed, failure))
+	go func() {
+		defer func() {
+			if cause := recover(); cause != nil {
+				w.verdict <- fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 			}
-			err = fmt.Errorf("seed %d: %s", seed, broken)
+		}()
+		w.setUp(seed)
+		w.faultRate = []float64{0.002, 0.01, 0.03}[w.random.IntN(3)]
+		for range faultySteps {
+			w.passTime()
+			w.step()
 		}
+		w.heal()
+		w.verdict <- nil
 	}()
-	w.setUp(seed%5 == 0)
-	w.faultRate = []float64{0.002, 0.01, 0.03}[w.random.IntN(3)]
-	for range faultySteps {
-		w.passTime()
-		w.step()
+	if err = <-w.verdict; err != nil {
+		err = fmt.Errorf("seed %d: %w", seed, err)
 	}
-	w.heal()
-	return report, nil
+	return Report{Marks: w.marks, Digest: [sha256.Size]byte(w.course.Sum(nil))}, err
 }
 
-func (w *world) setUp(withRestore bool) {
-	w.ledger = newLedger(w)
-	w.apps = apps{world: w, withRestore: withRestore, largeBodies: w.chance(0.1), known: map[string]*side{}, cleanedUp: map[string]bool{}}
-	w.network = network{world: w, answersDirectly: w.chance(0.3), seen: map[string]time.Time{}}
+func (w *world) setUp(seed uint64) {
+	w.features = featuresOf(seed)
+	w.tracef("%+v", w.features)
+	w.ledger, w.members = newLedger(w), newMembers(w)
+	w.apps = apps{world: w, known: map[string]*side{}, cleanedUp: map[string]bool{}}
+	w.timers = timers{world: w, byName: map[string]*timer{}}
+	w.watches = watches{world: w, byText: map[string]*watch{}}
+	w.sources = sources{world: w, of: map[*instance]*source{}}
+	w.network = network{world: w, answersDirectly: w.chance(0.15) || w.badLink, seen: map[string]time.Time{}, link: badLink{world: w}}
 	for number := range instanceCount {
 		w.instances = append(w.instances, newInstance(w, number))
 	}
+	if w.badLink {
+		w.network.link.to = pick(w, w.instances)
+	}
+	if w.audit {
+		w.sources.setUp()
+	}
+	if w.encryption {
+		w.members.setUp()
+	}
+	w.extraSteps = w.featureSteps()
 }
 
-func (w *world) failf(format string, args ...any) { panic(violation(fmt.Sprintf(format, args...))) }
+// failf ends the run, and never returns. It can be called from deep inside a port, on a goroutine of the engine's, where a panic
+// would be taken for a handler's.
+func (w *world) failf(format string, args ...any) {
+	w.verdict <- fmt.Errorf(format, args...)
+	select {}
+}
+
+// suspendFaults stops the faults until resume is called.
+func (w *world) suspendFaults() (resume func()) {
+	rate := w.faultRate
+	w.faultRate = 0
+	return func() { w.faultRate = rate }
+}
 
 func (w *world) must(err error) {
 	if err != nil {
@@ -94,11 +129,16 @@ func (w *world) must(err error) {
 	}
 }
 
+// tracef adds a line to the run's digest, and to its log.
 func (w *world) tracef(format string, args ...any) {
-	line := fmt.Sprintf("%s %*s", w.now.Format("01-02 15:04:05.000"), 2*w.nesting, "") + fmt.Sprintf(format, args...) + "\n"
-	w.course.Write([]byte(line))
+	w.course.Write(fmt.Appendf(binary.BigEndian.AppendUint64(nil, uint64(w.now.UnixNano())), format, args...))
+	w.logf(format, args...)
+}
+
+// logf is for a line that is costly, or that can quote a certificate, whose serial number does not come from the seed.
+func (w *world) logf(format string, args ...any) {
 	if w.log != nil {
-		fmt.Fprint(w.log, line)
+		fmt.Fprintf(w.log, "%s %*s%s\n", w.now.Format("01-02 15:04:05.000"), 2*w.nesting, "", fmt.Sprintf(format, args...))
 	}
 }
 
@@ -134,6 +174,7 @@ func (w *world) passTime() {
 		w.mark("days pass")
 		w.jump(w.upTo(9 * 24 * time.Hour))
 	}
+	w.network.link.resumeDue()
 }
 
 // jump first settles the commits whose fate is open, since no request stays under way for long.
@@ -147,16 +188,22 @@ func (w *world) jump(duration time.Duration) {
 // interleave runs another step in the middle of this one, as a second process would.
 func (w *world) interleave(probability float64) {
 	if w.faultRate > 0 && w.nesting < maxNesting && w.chance(probability) {
-		w.nesting++
 		w.marks["interleaved"]++
-		w.step()
-		w.nesting--
+		w.nested(w.step)
 	}
+}
+
+func (w *world) nested(step func()) {
+	w.nesting++
+	step()
+	w.nesting--
 }
 
 func (w *world) step() {
 	in := pick(w, w.instances)
-	switch choice := w.random.IntN(100); {
+	switch choice := w.random.IntN(100 + len(w.extraSteps)); {
+	case choice >= 100:
+		w.extraSteps[choice-100](in)
 	case choice < 45:
 		w.apps.act(in)
 	case choice < 75:
@@ -167,7 +214,7 @@ func (w *world) step() {
 		in.catchUp()
 	case choice < 99:
 		in.tidy()
-	case w.apps.withRestore && w.nesting == 0:
+	case w.restore && w.nesting == 0:
 		in.backUpOrRestore()
 	}
 }

@@ -13,14 +13,16 @@ import (
 
 // Store implements store.Store and store.Expirer.
 type Store struct {
-	mutex   sync.RWMutex
-	items   *ordered.Map[store.Item]
+	mutex sync.RWMutex
+	items *ordered.Map[*store.Item]
+	// byKey has the same items, and is quicker for one.
+	byKey   map[store.Key]*store.Item
 	indexes [store.IndexCount]*ordered.Map[store.Key]
 }
 
 // New makes an empty store.
 func New() *Store {
-	s := &Store{items: ordered.New[store.Item]()}
+	s := &Store{items: ordered.New[*store.Item](), byKey: map[store.Key]*store.Item{}}
 	for index := range s.indexes {
 		s.indexes[index] = ordered.New[store.Key]()
 	}
@@ -31,9 +33,7 @@ func New() *Store {
 func (s *Store) Get(ctx context.Context, key store.Key) (store.Item, error) {
 	s.mutex.RLock()
 	defer s.mutex.RUnlock()
-	item := s.items.Get(key)
-	item.Key = key
-	return item, ctx.Err()
+	return s.get(key), ctx.Err()
 }
 
 // Query implements store.Store.
@@ -43,7 +43,7 @@ func (s *Store) Query(ctx context.Context, within store.Range) ([]store.Item, er
 	var items []store.Item
 	size := 0
 	for _, item := range s.items.Within(within) {
-		items = append(items, item)
+		items = append(items, *item)
 		if size += len(item.Data); size >= store.QueryBytes {
 			break
 		}
@@ -66,16 +66,15 @@ func (s *Store) Commit(ctx context.Context, writes []store.Write) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	for i, write := range writes {
-		if !write.Unconditional && s.items.Get(write.Item.Key).Version != write.Expect {
+		if !write.Unconditional && s.get(write.Item.Key).Version != write.Expect {
 			return &store.ConditionError{Write: i}
 		}
 	}
 	for _, write := range writes {
-		if write.Action != store.Check {
-			s.remove(write.Item.Key)
-		}
 		if write.Action == store.Put {
 			s.add(write.Item)
+		} else if write.Action == store.Delete {
+			s.remove(write.Item.Key)
 		}
 	}
 	return nil
@@ -107,7 +106,11 @@ func (s *Store) Expire(ctx context.Context, now time.Time) error {
 func (s *Store) Items() []store.Item {
 	s.mutex.RLock()
 	defer s.mutex.RUnlock()
-	return s.items.Values()
+	items := make([]store.Item, 0, len(s.byKey))
+	for _, item := range s.items.Values() {
+		items = append(items, *item)
+	}
+	return items
 }
 
 // Restore makes a store that holds items, as a backup would.
@@ -120,17 +123,34 @@ func Restore(items []store.Item) *Store {
 }
 
 func (s *Store) add(item store.Item) {
-	s.items.Set(item.Key, item)
+	s.reindex(s.get(item.Key), item)
+	s.items.Set(item.Key, &item)
+	s.byKey[item.Key] = &item
+}
+
+func (s *Store) remove(key store.Key) {
+	if old := s.byKey[key]; old != nil {
+		s.reindex(*old, store.Item{})
+		s.items.Delete(key)
+		delete(s.byKey, key)
+	}
+}
+
+func (s *Store) reindex(old, item store.Item) {
 	for index, key := range item.Indexed {
+		if key == old.Indexed[index] {
+			continue
+		}
+		s.indexes[index].Delete(old.Indexed[index])
 		if key != (store.Key{}) {
 			s.indexes[index].Set(key, item.Key)
 		}
 	}
 }
 
-func (s *Store) remove(key store.Key) {
-	for index, indexKey := range s.items.Get(key).Indexed {
-		s.indexes[index].Delete(indexKey)
+func (s *Store) get(key store.Key) store.Item {
+	if item := s.byKey[key]; item != nil {
+		return *item
 	}
-	s.items.Delete(key)
+	return store.Item{Key: key}
 }
