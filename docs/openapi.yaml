@@ -351,6 +351,7 @@ paths:
         - {name: transaction, in: query, schema: {type: string}}
         - {name: ordinal, in: query, description: One change of the source, schema: {type: integer, minimum: 1}}
         - {name: newest_first, in: query, schema: {type: boolean}}
+        - {name: decode, in: query, description: "Shows decimals, dates and times by their column types", schema: {type: boolean}}
         - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/Page"
       responses:
@@ -1103,6 +1104,7 @@ components:
         user: {type: string}
         transaction: {type: string}
         key: {description: An object of the row's key columns}
+        types: {type: string, description: "The id of the column types, which a ddl row holds"}
         actor: {type: string}
         context:
           type: object

@@ -62,6 +62,7 @@ func auditQueryCommand() *cobra.Command {
 	flags.StringVar(&f.User, "user", "", "only by the user, actor or role with this `NAME`")
 	flags.StringVar(&f.Transaction, "transaction", "", "only of the transaction with this `ID`")
 	flags.BoolVar(&f.NewestFirst, "newest-first", false, "print the newest changes first, with the sources merged by time")
+	flags.BoolVar(&f.Decode, "decode", false, "show the decimals, dates and times of Debezium by their column types, and not as stored")
 	flags.StringVar(&f.format, "format", "", "table (the default), jsonl or csv")
 	flags.BoolVarP(&f.follow, "follow", "f", false, "go on printing changes as they are stored")
 	flags.IntVar(&f.limit, "limit", 0, "the most rows to print (default all)")

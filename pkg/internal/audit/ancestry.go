@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/parleymq/parley/pkg/internal/audit/coltypes"
 	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -33,7 +34,7 @@ func AncestryOf(after []byte) (ancestry Ancestry) {
 }
 
 // Capture says only once what a table is a part of, and its later rows are found by that. So when such a ddl row expires,
-// or the one that ends it, its names stay.
+// or the one that ends it, its names stay. The types of a table's columns are said only once too, and stay likewise.
 
 // keepAncestry returns the write that keeps them for a chunk that is deleted, if it has any.
 func keepAncestry(sourceID, chunkID string, entries []entry) []parley.Op {
@@ -43,7 +44,8 @@ func keepAncestry(sourceID, chunkID string, entries []entry) []parley.Op {
 			continue
 		}
 		c := unpackDetails(e.Change)
-		if c.Op == DDL && (AncestryOf(c.After).Parents != nil || bytes.HasPrefix(c.After, []byte(`{"change":"dropped"`))) {
+		dropped := bytes.HasPrefix(c.After, []byte(`{"change":"dropped"`))
+		if c.Op == DDL && (AncestryOf(c.After).Parents != nil || dropped || coltypes.IsImage(c.After)) {
 			names := Change{Database: c.Database, Schema: c.Schema, Table: c.Table, Op: DDL, After: c.After}
 			kept = append(kept, entry{Change: names, Ordinal: e.Ordinal})
 		}
@@ -82,6 +84,18 @@ func (s *OpenSource) DDL(ctx context.Context) ([]DDLRow, error) {
 		rows = append(rows, DDLRow{found[ordinal], ordinal <= s.Expired})
 	}
 	return rows, nil
+}
+
+// Types reads the column types that the source's rows refer to.
+func (s *OpenSource) Types(ctx context.Context) (coltypes.Set, error) {
+	rows, err := s.DDL(ctx)
+	types := coltypes.Set{}
+	for _, row := range rows {
+		if table := coltypes.FromImage(row.After); table != nil {
+			types[table.ID] = table
+		}
+	}
+	return types, err
 }
 
 func (s *OpenSource) addKept(ctx context.Context, found map[int64]Change) error {

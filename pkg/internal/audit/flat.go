@@ -46,6 +46,7 @@ type remainder struct {
 	Fingerprint uint64 `json:"fingerprint,string"`
 	Large       *Large `json:"large,omitempty"`
 	Incomplete  bool   `json:"incomplete,omitempty"`
+	Types       string `json:"types,omitempty"`
 	// Pieces is the hash of omitted documents.
 	Pieces proof.Hash `json:"pieces,omitzero"`
 	// Stored has, by their place in storedRow.texts, those that the columns do not give back byte for byte.
@@ -70,7 +71,7 @@ func (s *storedRow) setTexts(t [9][]byte) {
 
 func (s *storedRow) flatten(owner proof.SourceHead) FlatRow {
 	c := unpackDetails(s.Change)
-	rest := remainder{Fingerprint: c.Fingerprint, Large: c.Large, Incomplete: s.Incomplete}
+	rest := remainder{Fingerprint: c.Fingerprint, Large: c.Large, Incomplete: s.Incomplete, Types: c.Types}
 	row := FlatRow{
 		Sender: owner.Sender, Unverified: owner.Unverified, Source: owner.Source, Ordinal: s.Ordinal,
 		Database: c.Database, Schema: c.Schema, Table: c.Table, Op: string(c.Op), Time: c.Time, User: c.User, Actor: c.Actor,
@@ -102,7 +103,7 @@ func (r FlatRow) restore(rest remainder) *storedRow {
 	s := &storedRow{entry: entry{Ordinal: r.Ordinal, Stream: r.Stream, Incomplete: rest.Incomplete}}
 	c := Change{
 		Position: r.Position, Fingerprint: rest.Fingerprint, Database: r.Database, Schema: r.Schema, Table: r.Table, Op: Op(r.Op),
-		Time: r.Time, User: r.User, Transaction: r.Transaction, Large: rest.Large, Key: []byte(r.Key), Actor: r.Actor,
+		Time: r.Time, User: r.User, Transaction: r.Transaction, Large: rest.Large, Key: []byte(r.Key), Actor: r.Actor, Types: rest.Types,
 	}
 	if r.Context != "" {
 		_ = json.Unmarshal([]byte(r.Context), &c.Context) // Hash finds that a damaged one does not come back

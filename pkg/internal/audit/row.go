@@ -31,9 +31,11 @@ type Row struct {
 	Key         json.RawMessage `json:"key,omitempty"`
 	Actor       string          `json:"actor,omitempty"`
 	Context     Context         `json:"context,omitzero"`
-	Stream      string          `json:"stream"`
-	Position    int64           `json:"position"`
-	Origin      json.RawMessage `json:"origin,omitempty"`
+	// Types is the id of the column types by which the images and the key can be decoded.
+	Types    string          `json:"types,omitempty"`
+	Stream   string          `json:"stream"`
+	Position int64           `json:"position"`
+	Origin   json.RawMessage `json:"origin,omitempty"`
 	// Ordinal counts a source's rows in the order in which the master stored them.
 	Ordinal int64 `json:"ordinal"`
 	// Incomplete marks a large change whose documents the master lacks a piece of, as after a restore.
@@ -71,7 +73,7 @@ func (s *Selection) Row(ctx context.Context, stored Stored, largest int64) (Row,
 	e, head := *stored.entry, s.head
 	e.Change = unpackDetails(e.Change)
 	row := Row{
-		Key: document(e.Key), Actor: e.Actor, Context: e.Context,
+		Key: document(e.Key), Actor: e.Actor, Context: e.Context, Types: e.Types,
 		Sender: head.Value.Sender, Unverified: head.Value.Unverified, Source: head.Value.Name,
 		Database: e.Database, Schema: e.Schema, Table: e.Table, Op: e.Op, Time: time.UnixMicro(e.Time).UTC(),
 		User: e.User, Transaction: e.Transaction, Stream: e.Stream, Position: e.Position, Ordinal: e.Ordinal,

@@ -32,7 +32,7 @@ func (c calls) changes(ctx context.Context, asked search) (changes, error) {
 
 type wholeChange struct {
 	Change change `json:"change"`
-	// Document is the row as parley audit query --json prints it.
+	// Document is the row as parley audit query --json --decode prints it.
 	Document string `json:"document"`
 }
 
@@ -42,6 +42,7 @@ func (c calls) wholeChange(ctx context.Context, at place) (wholeChange, error) {
 	}
 	query := reading.Query{
 		Sender: at.Sender, Source: at.Source, FirstOrdinal: at.Ordinal, LastOrdinal: at.Ordinal, Ops: audit.Ops, LargestRow: largestWhole,
+		Decode: true,
 	}
 	for row, err := range reading.NewReader(c.instance, query).Rows(ctx) {
 		if err != nil {

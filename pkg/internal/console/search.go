@@ -31,7 +31,7 @@ func (s search) query() (reading.Query, error) { return s.parameters().Query() }
 func (s search) parameters() reading.Search {
 	return reading.Search{
 		Sender: s.Sender, Source: s.Source, Table: s.Table, Where: conditionsOf(s.Row), User: s.User, Transaction: s.Transaction,
-		Changed: s.Changed, Op: strings.Fields(s.Op), Since: s.Since, Until: s.Until, NewestFirst: true, Page: s.Page,
+		Changed: s.Changed, Op: strings.Fields(s.Op), Since: s.Since, Until: s.Until, NewestFirst: true, Decode: true, Page: s.Page,
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 // Change events compress to no less than a few hundredths. Past freeBytes, a gzip that expands by more than this is refused.
 const mostExpansion, freeBytes = 400, 2 * EventBytes
 
-const gzipMagic = "\x1F\x8B"
+const gzipMagic, bufferBytes = "\x1F\x8B", 64 << 10
 
 var binaryFormats = []struct{ magic, refusal string }{
 	{gzipMagic, "it is compressed with gzip twice; unpack it once with gunzip"},
@@ -45,7 +45,7 @@ func openText(input io.Reader) (*bufio.Reader, error) {
 			return nil, errors.New(format.refusal)
 		}
 	}
-	return bufio.NewReaderSize(textfile.NewReader(raw), 64<<10), nil
+	return bufio.NewReaderSize(textfile.NewReader(raw), bufferBytes), nil
 }
 
 // counter counts what is read, and keeps an error for all later reads.

@@ -3,6 +3,7 @@
 package changefile
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"encoding/json"
@@ -31,7 +32,7 @@ type Event struct {
 type Reader struct {
 	input   io.Reader
 	scanner scanner
-	parser  parser
+	parser  *parser
 	text    []byte
 	// keys has the columns of the keys so far, by which a key that stands alone is known as a tombstone.
 	keys map[string]bool
@@ -42,7 +43,7 @@ type Reader struct {
 
 // NewReader reads nothing yet.
 func NewReader(input io.Reader) *Reader {
-	return &Reader{input: &counter{Reader: input}, scanner: scanner{line: 1, start: 1}, keys: map[string]bool{}}
+	return &Reader{input: &counter{Reader: input}, scanner: scanner{line: 1, start: 1}, parser: new(parser), keys: map[string]bool{}}
 }
 
 // LineError is why the input cannot be read from a line on. It quotes no value.
@@ -71,6 +72,32 @@ func (r *Reader) Next() (Event, error) {
 		}
 	}
 	return Event{}, r.err
+}
+
+// Parser reads texts that are in memory, in UTF-8 and not compressed. It keeps its buffer and the schemas between them.
+// It is not safe for concurrent use.
+type Parser struct {
+	buffer *bufio.Reader
+	parser parser
+}
+
+// Parse returns all events of the text, or none.
+func (p *Parser) Parse(text []byte) (events []Event, _ error) {
+	if p.buffer == nil {
+		p.buffer = bufio.NewReaderSize(nil, bufferBytes)
+	}
+	p.buffer.Reset(bytes.NewReader(text))
+	defer p.buffer.Reset(nil)
+	r := NewReader(nil)
+	for r.scanner.text, r.parser = p.buffer, &p.parser; ; {
+		event, err := r.Next()
+		if errors.Is(err, io.EOF) {
+			return events, nil
+		} else if err != nil {
+			return nil, err
+		}
+		events = append(events, event)
+	}
 }
 
 // Err is what has ended the input, or nil.

@@ -156,7 +156,7 @@ func (s *scanner) value() ([]byte, error) {
 		return nil, err
 	}
 	// Most values fill their line, and this check is several times faster than the decoder.
-	if line, _, whole := bytes.Cut(text, []byte("\n")); whole && line[0] == '{' && fastjson.Valid(line) {
+	if line, _, _ := bytes.Cut(text, []byte("\n")); line[0] == '{' && fastjson.Valid(line) {
 		s.discard(line)
 		return bytes.TrimRight(line, blank), nil
 	}

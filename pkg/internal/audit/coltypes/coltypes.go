@@ -3,6 +3,7 @@
 package coltypes
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -67,7 +68,7 @@ func FromSchema(text []byte) *Table {
 func idOf(columns map[string]string) string {
 	sorted, _ := json.Marshal(columns) // strings always encode
 	digest := sha256.Sum256(sorted)
-	return hex.EncodeToString(digest[:8])
+	return hex.EncodeToString(digest[:16])
 }
 
 // Image is the image after of the table's ddl row.
@@ -83,19 +84,45 @@ func (t *Table) Image() []byte {
 // FromImage undoes Image. It returns nil for any other ddl row.
 func FromImage(text []byte) *Table {
 	var t Table
-	if json.Unmarshal(text, &t) != nil || t.ID != idOf(t.Columns) {
+	if !IsImage(text) || json.Unmarshal(text, &t) != nil || !t.IsSound() {
 		return nil
 	}
 	return &t
 }
 
+// IsImage reports whether Image may have written the text.
+func IsImage(text []byte) bool { return bytes.HasPrefix(text, []byte(`{"change":"`+Change+`"`)) }
+
+// IsSound reports whether the id is that of the columns. A row's proof covers the id, and so the types.
+func (t *Table) IsSound() bool { return t != nil && t.ID == idOf(t.Columns) }
+
 // NeedsDecoding reports whether Decode would change the values of some column.
 func (t *Table) NeedsDecoding() bool {
 	for _, name := range t.Columns {
-		name, _, _ = strings.Cut(strings.ReplaceAll(name, arrayOf, ""), "(")
-		if _, counted := clocks[name]; counted || name == decimal || name == variableDecimal {
+		if isEncoded(name) {
 			return true
 		}
 	}
 	return false
+}
+
+// Set is a source's tables of types, by their ids.
+type Set map[string]*Table
+
+// Decodes reports whether some table decodes a column of that name, in any letter case.
+func (s Set) Decodes(column string) bool {
+	for _, t := range s {
+		for name, typeName := range t.Columns {
+			if strings.EqualFold(name, column) && isEncoded(typeName) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func isEncoded(typeName string) bool {
+	name, _, _ := strings.Cut(strings.ReplaceAll(typeName, arrayOf, ""), "(")
+	_, counted := clocks[name]
+	return counted || name == decimal || name == variableDecimal
 }

@@ -54,7 +54,7 @@ func TestValuesAreDecodedByTheirTypesOrLeftAlone(t *testing.T) {
 		Equal(t, string(table.Decode([]byte(`{"id":21915,"c":`+c.stored+`,"new":1}`))), `{"id":21915,"c":`+c.shown+`,"new":1}`)
 	}
 	Equal(t, coltypes.FromSchema(schemaOf(`"type":"bytes"`)).NeedsDecoding(), false)
-	Equal(t, coltypes.FromImage([]byte(`{"types":"0123456789abcdef","columns":{"c":"int32"}}`)), nil, "an id that is not the columns' hash")
+	Equal(t, coltypes.FromImage([]byte(`{"change":"types","types":"0123456789abcdef","columns":{"c":"int32"}}`)), nil, "an id that is not the columns' hash")
 }
 
 func FuzzDecode(f *testing.F) {

@@ -16,8 +16,8 @@ import (
 const (
 	decimal         = "org.apache.kafka.connect.data.Decimal"
 	variableDecimal = "io.debezium.data.VariableScaleDecimal"
-	// These bound the work that one value can cause. They are PostgreSQL's limits, which are the widest.
-	largestScale, decimalBytes = 16383, 64 << 10
+	// These bound the work and the growth that one value can cause. They hold for every decimal of Oracle, and up to 1,000 digits.
+	mostZeros, decimalBytes = 170, 420
 )
 
 // clock is a type whose values count a unit of time.
@@ -42,8 +42,11 @@ var clocks = map[string]clock{
 }
 
 // Decode returns an image or a key with decimals as exact numbers, and with dates and times in ISO 8601.
-// A value that does not have its type's form, such as a hashed one, stays as it is.
+// A value that does not have its type's form, such as a hashed one, stays as it is, and so does all under a nil Table.
 func (t *Table) Decode(text []byte) []byte {
+	if t == nil {
+		return text
+	}
 	decoded, changed := []byte{'{'}, false
 	image.Visit(text, func(column image.Column) {
 		value := decodeValue(t.Columns[string(column.Name)], column.Value)
@@ -78,7 +81,7 @@ func decodeValue(typeName string, value []byte) []byte {
 
 func decodeArray(element string, value []byte) []byte {
 	var values []json.RawMessage
-	if json.Unmarshal(value, &values) != nil {
+	if !isEncoded(element) || strings.HasPrefix(element, arrayOf+arrayOf) || json.Unmarshal(value, &values) != nil {
 		return nil
 	}
 	for i := range values {
@@ -92,8 +95,8 @@ func decodeArray(element string, value []byte) []byte {
 func decodeDecimal(value []byte, scaleText string) []byte {
 	var raw []byte
 	scale, err := strconv.Atoi(scaleText)
-	if err != nil || scale < -largestScale || scale > largestScale || !bytes.HasPrefix(value, []byte(`"`)) ||
-		json.Unmarshal(value, &raw) != nil || len(raw) == 0 || len(raw) > decimalBytes {
+	if err != nil || !bytes.HasPrefix(value, []byte(`"`)) || json.Unmarshal(value, &raw) != nil ||
+		len(raw) == 0 || len(raw) > decimalBytes || scale < -mostZeros || scale > mostZeros+3*len(raw) {
 		return nil
 	}
 	units := new(big.Int).SetBytes(raw)

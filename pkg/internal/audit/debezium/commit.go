@@ -1,7 +1,9 @@
 package debezium
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -61,6 +63,9 @@ func (s *Source) commit(ctx context.Context, changes []prepared, pass *seen.Pass
 		if err != nil {
 			s.index.Forget()
 		}
+		if errors.Is(err, parley.ErrConditionFailed) {
+			err = cmp.Or(s.rules.Save(ctx), err)
+		}
 	}()
 	marks, next := make([]seen.Mark, len(changes)), pass.Clone()
 	for i := range changes {
@@ -82,7 +87,8 @@ func (s *Source) commit(ctx context.Context, changes []prepared, pass *seen.Pass
 		}
 	}
 	to := audit.Stream{Name: stream.name(changes[0]).Stream}
-	if err := s.shipper.Ship(ctx, to, fresh, append(stream.writes(next), s.index.Writes()...)...); err != nil {
+	ops := append(append(stream.writes(next), s.rules.Guard()), s.index.Writes()...)
+	if err := s.shipper.Ship(ctx, to, fresh, ops...); err != nil {
 		return committed{}, err
 	}
 	*pass, done.fresh = next, len(fresh)

@@ -98,24 +98,21 @@ func (s *Source) appendToLog(ctx context.Context, changes []prepared) (done comm
 	return done, err
 }
 
-// description is a table's column types on one day. They are shipped again each day, so that they outlast retention.
-type description struct {
-	database, schema, table, types string
-	day                            int64
-}
+// description is a table with the id of its column types.
+type description struct{ database, schema, table, types string }
 
 // describe ships the column types that the changes refer to, unless the master has been sent them.
 func (s *Source) describe(ctx context.Context, changes []prepared) error {
-	const day, mostRemembered = int64(24 * time.Hour / time.Microsecond), 10_000
+	const mostRemembered = 10_000
 	for _, change := range changes {
 		if change.columns == nil {
 			continue
 		}
-		key := description{change.Database, change.Schema, change.Table, change.columns.ID, change.Time / day}
+		key := description{change.Database, change.Schema, change.Table, change.columns.ID}
 		if s.described[key] {
 			continue
 		}
-		row := changefile.Event{Place: changefile.Place{Order: fmt.Sprintf("!types %07d", key.day)}, Change: audit.Change{
+		row := changefile.Event{Place: changefile.Place{Order: "!types"}, Change: audit.Change{
 			Database: key.database, Schema: key.schema, Table: key.table, Op: audit.DDL, Time: change.Time, After: change.columns.Image(),
 		}}
 		done, err := s.appendToLog(ctx, []prepared{{Change: row.Change, mark: seen.MarkOf(row)}})

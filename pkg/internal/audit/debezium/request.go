@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
+	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/changefile"
 	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/secrets"
@@ -38,8 +40,11 @@ func (s *Source) take(ctx context.Context, id string, events []changefile.Event)
 			return cmp.Or(s.rules.Save(ctx), refusal)
 		}
 	}
-	if err := s.rules.Save(ctx); err != nil {
-		return err
+	// A commit checks the rules itself, but the pieces of a large change go ahead of it.
+	if !s.rules.Saved() || slices.ContainsFunc(changes, mayBeInPieces) {
+		if err := s.rules.Save(ctx); err != nil {
+			return err
+		}
 	}
 	s.pass.Live = true
 	if err := s.describe(ctx, changes); err != nil {
@@ -54,6 +59,10 @@ func (s *Source) take(ctx context.Context, id string, events []changefile.Event)
 		}
 	}
 	return nil
+}
+
+func mayBeInPieces(change prepared) bool {
+	return len(change.Before)+len(change.After)+len(change.Origin)+len(change.Key) > audit.InlineBytes/2
 }
 
 // takeFrom makes one commit, and returns how many of a request's changes are then stored.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/coltypes"
 	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
 	"github.com/parleymq/parley/pkg/internal/ports/folder"
@@ -82,6 +83,8 @@ type run struct {
 	options Options
 	heads   []proof.SourceHead
 	first   bool
+	// types are those of the source that is being exported, once a row has needed them.
+	types coltypes.Set
 	// An outcome is unsaved until its part is in the manifest.
 	outcomes, unsaved map[Source]Outcome
 }
@@ -169,6 +172,7 @@ func (r *run) checkMaster(ctx context.Context, earlier []proof.SourceHead) error
 func (r *run) exportSource(ctx context.Context, head proof.SourceHead) error {
 	source := sourceOf(head)
 	outcome := r.outcomes[source]
+	r.types = nil
 	outcome.Source, outcome.Through, outcome.Stopped = source, r.placeOf(source).Count, ""
 	for link, err := range audit.FollowChain(ctx, r.master, r.placeOf(source), head) {
 		switch {
@@ -195,6 +199,9 @@ func (r *run) exportSource(ctx context.Context, head proof.SourceHead) error {
 func (r *run) exportLink(ctx context.Context, link audit.ChainLink, outcome *Outcome) error {
 	source, s := outcome.Source, step{Step: link.Step}
 	for row, err := range link.Rows {
+		if err == nil {
+			row, err = r.decode(ctx, source, row)
+		}
 		if err == nil {
 			err = r.addRow(ctx, source, row)
 		}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/coltypes"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
 	"github.com/parleymq/parley/pkg/internal/ports/folder"
 )
@@ -69,6 +70,8 @@ type part struct {
 type segment struct {
 	Source
 	Steps []step `json:"steps"`
+	// Types are those by which the segment's rows are decoded.
+	Types coltypes.Set `json:"types,omitempty"`
 	// Batches follow one another in the order of the rows. Each fits in memory, and has a file for each of its days.
 	Batches [][]file `json:"batches,omitempty"`
 }

@@ -173,7 +173,7 @@ func TestEveryColumnOfEveryKindOfRowIsProved(t *testing.T) {
 		source := p.Segments[0].Source
 		c := &chain{Verdict: Verdict{Source: source, Head: source.start().Head}, steps: p.Segments[0].Steps}
 		for _, row := range rows {
-			c.add(row)
+			c.add(row, nil)
 		}
 		for len(c.steps) > 0 {
 			c.endStep()

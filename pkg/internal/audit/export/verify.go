@@ -164,7 +164,7 @@ func (v *verifier) checkPart(ctx context.Context, p *part) error {
 			}
 			slices.SortStableFunc(rows, func(a, b audit.FlatRow) int { return cmp.Compare(a.Ordinal, b.Ordinal) })
 			for _, row := range rows {
-				c.add(row)
+				c.add(row, s.Types)
 			}
 		}
 		for len(c.steps) > 0 {

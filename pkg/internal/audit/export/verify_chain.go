@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/coltypes"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
 	"github.com/parleymq/parley/pkg/internal/kit/plural"
 )
@@ -74,7 +75,7 @@ func (c *chain) checkSigned() {
 }
 
 // add takes the rows in the order of their ordinals.
-func (c *chain) add(row audit.FlatRow) {
+func (c *chain) add(row audit.FlatRow, types coltypes.Set) {
 	for len(c.steps) > 0 && row.Ordinal > c.steps[0].Count {
 		c.endStep()
 	}
@@ -83,7 +84,7 @@ func (c *chain) add(row audit.FlatRow) {
 			row.Ordinal, row.Source, row.Sender)
 		return
 	}
-	hash, err := row.Hash()
+	hash, err := hashOf(row, types)
 	if err != nil {
 		c.Problems.note(audit.RowChanged, "row %d has been changed: %v", row.Ordinal, err)
 	}

@@ -1,7 +1,6 @@
 package listener
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -9,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,6 +24,8 @@ const (
 	// Bodies are read before their signature can be checked, so only a few may be large at once.
 	smallBodyBytes, largeBodies = 1 << 20, 2
 )
+
+var parsers = sync.Pool{New: func() any { return new(changefile.Parser) }}
 
 type handler struct {
 	key    []byte
@@ -89,8 +91,10 @@ func (h *handler) answer(w http.ResponseWriter, r *http.Request) (status int, _ 
 }
 
 func (h *handler) take(r *http.Request, body []byte) (status int, _ error) {
-	events, err := readEvents(body)
-	if err != nil {
+	// A body can have the forms of a file, and so be the array that the sink sends as a batch.
+	parser := parsers.Get().(*changefile.Parser)
+	events, err := parser.Parse(body)
+	if parsers.Put(parser); err != nil {
 		h.refuse(r.Context(), err)
 		return http.StatusBadRequest, err
 	}
@@ -105,22 +109,6 @@ func (h *handler) take(r *http.Request, body []byte) (status int, _ error) {
 	}
 	h.heard.Store(true)
 	return 0, nil
-}
-
-// readEvents takes the forms that a file can have, and so the array that a sink sends as a batch.
-func readEvents(body []byte) (events []changefile.Event, _ error) {
-	if bytes.HasPrefix(body, []byte("\x1F\x8B")) {
-		return nil, errors.New("the body is compressed; send it as plain JSON")
-	}
-	for reader := changefile.NewReader(bytes.NewReader(body)); ; {
-		event, err := reader.Next()
-		if errors.Is(err, io.EOF) {
-			return events, nil
-		} else if err != nil {
-			return nil, err
-		}
-		events = append(events, event)
-	}
 }
 
 // requestID is the same for a retry, and empty for a sink that does not sign. A restarted sink picks new ids, so one never

@@ -126,12 +126,16 @@ func TestEachChangeIsStoredOnceAndInOrderWhileAllIsKilled(t *testing.T) {
 	s.master.Must("audit", "verify")
 }
 
+// schema has the size of a real one, which Debezium repeats in each event.
+var schema = `{"type":"struct","fields":[{"field":"after","type":"struct","fields":[{"field":"n","name":"io.debezium.time.Date"}]},` +
+	`{"field":"source","type":"struct","fields":[` + strings.Repeat(`{"type":"string","optional":true,"field":"change_lsn"},`, 40) + `{}]}]}`
+
 // BenchmarkSerialSender posts signed events one after another, with the child and the master on the same machine.
 func BenchmarkSerialSender(b *testing.B) {
 	s, sent := startSite(b), 0
 	var early float64
 	for ; b.Loop(); sent++ {
-		if !s.send(event(sent), func() bool { return false }) {
+		if !s.send(`{"schema":`+schema+`,"payload":`+event(sent)+"}", func() bool { return false }) {
 			b.Fatal("the listener refuses")
 		}
 		if sent == 5000 {
@@ -141,7 +145,7 @@ func BenchmarkSerialSender(b *testing.B) {
 	b.ReportMetric(float64(sent)/b.Elapsed().Seconds(), "events/s")
 	b.ReportMetric(early, "peak-MB-at-5000")
 	b.ReportMetric(peakMegabytes(b, s.listener.Process.Pid), "peak-MB-at-end")
-	s.awaitChanges(sent)
+	s.awaitChanges(sent + 1)
 }
 
 func peakMegabytes(b *testing.B, pid int) (megabytes float64) {

@@ -18,8 +18,9 @@ const searchedBytes = 32 << 20
 // filter is a query applied to one source.
 type filter struct {
 	*audit.Selection
-	reader *Reader
-	names  tableNames
+	reader  *Reader
+	names   tableNames
+	decoder decoder
 	// The ordinals to read are those after after, up to last.
 	after, last int64
 }
@@ -29,22 +30,27 @@ func (r *Reader) filterOf(ctx context.Context, source audit.StoredSource) (*filt
 	if err != nil {
 		return nil, err
 	}
-	scope := audit.Scope{Table: names.mayBeIn, Ops: r.query.Ops, Since: r.since, Until: r.until, Where: r.query.Where, Progress: &r.progress}
+	decoder := decoder{open: open}
+	where, err := decoder.searchable(ctx, r.query.Where)
+	if err != nil {
+		return nil, err
+	}
+	scope := audit.Scope{Table: names.mayBeIn, Ops: r.query.Ops, Since: r.since, Until: r.until, Where: where, Progress: &r.progress}
 	return &filter{
-		Selection: open.Select(scope), reader: r, names: names,
+		Selection: open.Select(scope), reader: r, names: names, decoder: decoder,
 		after: max(open.Expired, r.query.FirstOrdinal-1), last: min(source.Changes, cmp.Or(r.query.LastOrdinal, source.Changes)),
 	}, nil
 }
 
-// pick returns the row if the query selects it. A row whose images cannot be read may match, so it is selected.
-func (f *filter) pick(ctx context.Context, stored audit.Stored) (row audit.Row, picked bool, err error) {
+// pickStored returns the row if the query selects it. A row whose images cannot be read may match, so it is selected.
+func (f *filter) pickStored(ctx context.Context, stored audit.Stored) (row audit.Row, picked bool, err error) {
 	q := &f.reader.query
 	if !f.selects(stored) {
 		return audit.Row{}, false, nil
 	}
 	shown := cmp.Or(q.LargestRow, DefaultLargestRow)
 	if stored.Large == nil {
-		if !q.matches(stored.Op, stored.Before, stored.After) {
+		if !f.matches(stored, stored.Before, stored.After) {
 			return audit.Row{}, false, nil
 		}
 		row, err = f.Row(ctx, stored, shown)
@@ -58,7 +64,7 @@ func (f *filter) pick(ctx context.Context, stored audit.Stored) (row audit.Row, 
 	if row, err = f.Row(ctx, stored, read); err != nil || row.Incomplete || row.OmittedBytes > 0 {
 		return row, err == nil, err
 	}
-	if picked = q.matches(stored.Op, row.Before, row.After); stored.LargeBytes() > shown {
+	if picked = f.matches(stored, row.Before, row.After); stored.LargeBytes() > shown {
 		row.Before, row.After, row.Origin, row.OmittedBytes = nil, nil, nil, stored.LargeBytes()
 	}
 	return row, picked, nil

@@ -37,6 +37,8 @@ type Query struct {
 	FirstOrdinal, LastOrdinal int64
 	// NewestFirst reverses each source's order, and merges the sources by time. Such a Reader starts anew at each call of Rows.
 	NewestFirst bool
+	// Decode shows decimals, dates and times by their column types. Where matches a value as stored and as decoded in any case.
+	Decode bool
 	// LargestRow is the most bytes of documents that are read for one row. The default is DefaultLargestRow.
 	LargestRow int64
 }

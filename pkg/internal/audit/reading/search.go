@@ -33,13 +33,15 @@ type Search struct {
 	Transaction string   `json:"transaction"`
 	Ordinal     int64    `json:"ordinal"`
 	NewestFirst bool     `json:"newest_first"`
+	Decode      bool     `json:"decode"`
 	Limit       int      `json:"limit"`
 	Page        string   `json:"page"`
 }
 
 // SearchParameters are the names of a Search's fields.
 var SearchParameters = []string{
-	"sender", "source", "table", "op", "since", "until", "where", "changed", "user", "transaction", "ordinal", "newest_first", "limit", "page",
+	"sender", "source", "table", "op", "since", "until", "where", "changed", "user", "transaction", "ordinal", "newest_first", "decode",
+	"limit", "page",
 }
 
 // Values are the fields that are set.
@@ -71,7 +73,7 @@ func (s Search) Read(ctx context.Context, tables items.Tables) (Page, error) {
 func (s Search) Query() (Query, error) {
 	q := Query{
 		Sender: s.Sender, Source: s.Source, Table: s.Table, Changed: image.Unquote(s.Changed), User: s.User, Transaction: s.Transaction,
-		FirstOrdinal: s.Ordinal, LastOrdinal: s.Ordinal, NewestFirst: s.NewestFirst,
+		FirstOrdinal: s.Ordinal, LastOrdinal: s.Ordinal, NewestFirst: s.NewestFirst, Decode: s.Decode,
 	}
 	for name := range strings.FieldsFuncSeq(strings.Join(s.Op, ","), func(r rune) bool { return r == ',' }) {
 		op := audit.Op(strings.ToLower(name))

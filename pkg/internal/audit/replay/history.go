@@ -86,7 +86,7 @@ func ReadHistory(ctx context.Context, tables items.Tables, options HistoryOption
 	}
 	h := &historian{tables: tables, found: map[place]audit.Row{}, room: cmp.Or(options.MostBytes, historyBytes), query: reading.Query{
 		Sender: options.Sender, Source: options.Source, Table: options.Table, Where: options.Where,
-		Emptying: true, LargestRow: options.LargestRow,
+		Emptying: true, Decode: true, LargestRow: options.LargestRow,
 	}}
 	err := h.search(ctx)
 	for followed := 0; err == nil && len(h.trails)+len(h.halves) > 0 && followed < mostKeys; followed++ {

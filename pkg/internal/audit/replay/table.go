@@ -50,7 +50,8 @@ type Table struct {
 
 // ReadTable replays a table's changes. It keeps about 60 bytes a row, and Images reads the rows again.
 func ReadTable(ctx context.Context, tables items.Tables, options TableOptions) (*Table, error) {
-	t := &Table{tables: tables, query: reading.Query{Sender: options.Sender, Source: options.Source, Table: options.Table}}
+	t := &Table{tables: tables}
+	t.query = reading.Query{Sender: options.Sender, Source: options.Source, Table: options.Table, Decode: true}
 	if !options.AsOf.IsZero() {
 		t.query.Until = options.AsOf.Truncate(time.Microsecond).Add(time.Microsecond)
 	}

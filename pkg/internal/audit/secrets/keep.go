@@ -59,6 +59,7 @@ func (r *Rules) Save(ctx context.Context) error {
 		case current.Value.Recorded != r.kept.Value.Recorded || !slices.Equal(current.Value.Secret, r.kept.Value.Secret):
 			return ErrChanged
 		case !r.unsaved:
+			r.kept = current
 			return nil
 		}
 		if err := r.replace(ctx, current); !errors.Is(err, parley.ErrConditionFailed) {
@@ -67,6 +68,12 @@ func (r *Rules) Save(ctx context.Context) error {
 	}
 	return ErrChanged
 }
+
+// Guard can stand in for Save while all is Saved. It returns an op that fails its commit if the stored rules have changed.
+func (r *Rules) Guard() parley.Op { return keptItems.Unchanged(r.kept) }
+
+// Saved reports whether Save would store nothing.
+func (r *Rules) Saved() bool { return !r.unsaved }
 
 func (r *Rules) replace(ctx context.Context, item items.Item[kept]) (err error) {
 	records := recordsOf(item.Value, r.rules)
