@@ -68,7 +68,7 @@ func BenchmarkManyLargeCalls(b *testing.B) {
 		}
 		return post("/v1/begin", begin, 0)
 	})
-	Equal(b, Must(client.Queues(b.Context(), parley.Filter{Queue: "in"}))(b).Items[0].Messages, clients)
+	Equal(b, len(Must(client.Groups(b.Context(), parley.Filter{Queue: "in", Limit: 1000}))(b).Items), clients)
 	atOnce("receives", func(int) error {
 		return post("/v1/receive", `{"queue": "in", "wait_seconds": 1, "lease_seconds": 3600}`, len(text))
 	})

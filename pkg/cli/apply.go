@@ -62,12 +62,12 @@ func isScript(path string) bool {
 	return strings.EqualFold(filepath.Ext(path), ".sql") || err == nil && info.IsDir()
 }
 
-func applyFile(ctx context.Context, client *parley.Client, file *catalogfile.File, options parley.ApplyOptions) (parley.ApplyResult, error) {
+func applyFile(ctx context.Context, to *parley.Client, file *catalogfile.File, options parley.ApplyOptions) (parley.ApplyResult, error) {
 	document, err := file.JSON()
 	if err != nil {
 		return parley.ApplyResult{}, err
 	}
-	result, err := client.ApplyCatalog(ctx, document, options)
+	result, err := to.ApplyCatalog(ctx, document, options)
 	queues := file.Document.Queues
 	if !errors.Is(err, parley.ErrMalformed) || !slices.ContainsFunc(queues, func(queue catalog.Queue) bool { return queue.Database != "" }) {
 		return result, err
@@ -76,7 +76,7 @@ func applyFile(ctx context.Context, client *parley.Client, file *catalogfile.Fil
 	for i := range queues {
 		queues[i].Database = ""
 	}
-	return applyFile(ctx, client, file, options)
+	return applyFile(ctx, to, file, options)
 }
 
 func readCatalog(_ context.Context, run invocation) (*catalogfile.File, error) {

@@ -46,7 +46,7 @@ func addScriptFlags(command *cobra.Command) *scriptFlags {
 }
 
 func (f *scriptFlags) convert(command *cobra.Command, paths []string) error {
-	file, notes, err := f.importScripts(command, paths, catalog.BuiltIn())
+	file, notes, err := f.importAll(command, paths, catalog.BuiltIn())
 	if err != nil {
 		return err
 	}
@@ -86,12 +86,12 @@ func (f *scriptFlags) read(ctx context.Context, run invocation) (*catalogfile.Fi
 	if err := json.Unmarshal(text, &existing); err != nil {
 		return nil, fmt.Errorf("read the instance's catalog: %w", err)
 	}
-	file, _, err := f.importScripts(run.command, run.args, existing)
+	file, _, err := f.importAll(run.command, run.args, existing)
 	return file, err
 }
 
-// importScripts lists the notes on stderr.
-func (f *scriptFlags) importScripts(command *cobra.Command, paths []string, existing catalog.Document) (*catalogfile.File, []tsql.Note, error) {
+// importAll lists the notes on stderr.
+func (f *scriptFlags) importAll(command *cobra.Command, paths []string, existing catalog.Document) (*catalogfile.File, []tsql.Note, error) {
 	project := tsql.Project{Database: f.database, Variables: map[string]string{}, InputName: "standard input"}
 	for _, path := range paths {
 		if path == "-" {

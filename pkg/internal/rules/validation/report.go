@@ -43,7 +43,8 @@ func report(root *jsonschema.ValidationError) error {
 	lines := make([]string, len(failures))
 	for i, failure := range failures {
 		// The library prints a failure only as the cause of another.
-		_, line, _ := strings.Cut((&jsonschema.ValidationError{ErrorKind: root.ErrorKind, Causes: []*jsonschema.ValidationError{&failure}}).Error(), "\n")
+		alone := jsonschema.ValidationError{ErrorKind: root.ErrorKind, Causes: []*jsonschema.ValidationError{&failure}}
+		_, line, _ := strings.Cut(alone.Error(), "\n")
 		lines[i] = refuse.Cut(line, 1500)
 	}
 	return oneLine(errors.New(strings.Join(lines, "\n")))
