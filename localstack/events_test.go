@@ -35,7 +35,7 @@ func TestEverySampleEventIsServed(t *testing.T) {
 	t.Parallel()
 	r := emulated(t)
 	_, stream := r.newStreamedTable(t)
-	shop := r.ownStack(t, map[string]string{"CaptureStreamArn": stream})
+	shop := r.ownStack(t, map[string]string{"CaptureStreamArn": stream, "AdminPrincipals": roleARN("test") + "," + roleARN("shop")})
 	shop.apply(t, object{
 		"transport": object{"allow": []string{"public"}},
 		"queues":    []object{{"name": "web"}, {"name": "orders"}},

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	. "github.com/parleymq/parley/internal/check"
+	"github.com/parleymq/parley/pkg/internal/api"
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/broker"
-	"github.com/parleymq/parley/pkg/internal/homes/serverless/gateway"
 	"github.com/parleymq/parley/pkg/internal/ports/keys/memkeys"
 	"github.com/parleymq/parley/pkg/internal/ports/store"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
@@ -69,7 +69,7 @@ func (s *Site) addOn(name string, home Home) *Instance {
 		i.API().ServeHTTP(w, r)
 	})
 	i.Client = Must(parley.NewClient(parley.DefaultURL, parley.WithHTTPClient(&http.Client{
-		Transport: gateway.Direct{Handler: serve},
+		Transport: api.Direct{Handler: serve},
 	})))(s.t)
 	s.instances = append(s.instances, i)
 	return i

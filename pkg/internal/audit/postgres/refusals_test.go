@@ -10,7 +10,6 @@ import (
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/pkg/internal/api"
 	"github.com/parleymq/parley/pkg/internal/audit/postgres"
-	"github.com/parleymq/parley/pkg/internal/homes/serverless/gateway"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -31,7 +30,7 @@ func (r *rig) captureRefusing(refusal func(parley.CommitRequest) *parley.Error) 
 		child.ServeHTTP(w, request)
 	})
 	shipper, options := r.Child.Shipper("shop"), r.options
-	through := parley.WithHTTPClient(&http.Client{Transport: gateway.Direct{Handler: front}})
+	through := parley.WithHTTPClient(&http.Client{Transport: api.Direct{Handler: front}})
 	shipper.Client, options.Once = Must(parley.NewClient(parley.DefaultURL, through))(r.t), true
 	return postgres.Run(r.t.Context(), shipper, options)
 }

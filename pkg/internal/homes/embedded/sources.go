@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"github.com/parleymq/parley/pkg/internal/api"
-	"github.com/parleymq/parley/pkg/internal/homes/serverless/gateway"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -19,8 +18,7 @@ type Sources interface {
 
 // startSources gives them a client within this process, so that they need neither a token nor trust in the TLS certificate.
 func startSources(ctx context.Context, sources Sources, calls http.Handler) (stop func(), err error) {
-	direct := &http.Client{Transport: gateway.Direct{Handler: api.AsAdmin(calls)}}
-	client, err := parley.NewClient(parley.DefaultURL, parley.WithHTTPClient(direct))
+	client, err := api.OwnClient(calls)
 	if sources == nil || err != nil {
 		return func() {}, err
 	}

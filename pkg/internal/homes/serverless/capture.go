@@ -8,6 +8,7 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 
+	"github.com/parleymq/parley/pkg/internal/api"
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/dynamocapture"
 	"github.com/parleymq/parley/pkg/internal/audit/secrets"
@@ -27,7 +28,7 @@ func Capture(ctx context.Context, in *Instance, data []byte) (json.RawMessage, e
 	if rules.Hash, err = secrets.ParseNames(os.Getenv("PARLEY_CAPTURE_HASH")); err != nil {
 		return nil, fmt.Errorf("CaptureHash: %w", err)
 	}
-	client, err := in.ownClient()
+	client, err := api.OwnClient(in.api)
 	if err != nil {
 		return nil, err
 	}
