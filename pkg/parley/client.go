@@ -75,6 +75,8 @@ type httpCall struct {
 	body           []byte
 	idempotencyKey string
 	traceparent    string
+	// inDoubt, unless nil, is set once an attempt may have been stored without saying so.
+	inDoubt *bool
 }
 
 func do[Answer any](ctx context.Context, c *Client, call httpCall) (Answer, error) {
@@ -92,7 +94,9 @@ func do[Answer any](ctx context.Context, c *Client, call httpCall) (Answer, erro
 		}
 		// Busy says that nothing happened, which cannot be said once an earlier attempt may have landed.
 		if errors.Is(err, ErrUnavailable) {
-			inDoubt = err
+			if inDoubt = err; call.inDoubt != nil {
+				*call.inDoubt = true
+			}
 		} else if errors.Is(err, ErrBusy) && inDoubt != nil {
 			err = inDoubt
 		}

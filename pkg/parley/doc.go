@@ -13,6 +13,8 @@
 //   - [Tx.Put] writes to an application table within the commit.
 //   - [Tx.End] ends this side of a dialog. Both sides must end it.
 //
+// A [Batcher] lets many small sends share a call.
+//
 // # Dialogs and groups
 //
 // A dialog joins two services, and each of its messages arrives exactly once and in order. Each side of a dialog
