@@ -41,3 +41,8 @@ tools:
 		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install -qq --no-install-recommends \
 			$$missing >/dev/null; \
 	fi
+
+# The audit's processor time for each change, beside the last release's.
+.PHONY: bench-audit-cpu
+bench-audit-cpu: build $(TOOLS)/parley-$(RELEASE)
+	@go run ./examples/audit -parley bin/parley -beside $(TOOLS)/parley-$(RELEASE) -changes $(or $(CHANGES),200000)

@@ -19,6 +19,7 @@ func main() {
 	flag.IntVar(&s.changes, "changes", 20_000, "how many changes to make up for each child")
 	backlog := flag.Bool("backlog", false, "instead ship from one child with the master up, then with it down, and report time and memory")
 	tables := flag.Int("tables", 0, "instead ship a snapshot of this many tables, and report disk, time and memory")
+	beside := flag.String("beside", "", "instead report the processor time for each change, beside that of this other parley command")
 	flag.Parse()
 	story := s.crash
 	if *backlog {
@@ -27,7 +28,12 @@ func main() {
 		story = func(ctx context.Context) error { return s.spread(ctx, *tables) }
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := s.run(ctx, story)
+	var err error
+	if *beside != "" {
+		err = s.compareProcessorTime(ctx, *beside)
+	} else {
+		err = s.run(ctx, story)
+	}
 	if stop(); err != nil {
 		fmt.Fprintln(os.Stderr, "FAILED:", err)
 		os.Exit(1)

@@ -1,2 +1,2 @@
-// Package bench measures the embedded server over HTTP beside NATS JetStream. Run it with make bench.
+// Package bench measures the embedded server over HTTP beside a PostgreSQL queue and NATS JetStream. Run it with make bench.
 package bench

@@ -14,7 +14,7 @@ import (
 const bodyBytes = 256
 
 var (
-	runFor = flag.Duration("for", 2*time.Second, "how long each measurement lasts")
+	runFor = flag.Duration("for", 1500*time.Millisecond, "how long each measurement lasts")
 	rounds = flag.Int("rounds", 3, "how many measurements each figure is the median of")
 )
 
@@ -27,7 +27,7 @@ type work struct {
 // lane is one dialog of a system under test. Its calls are made one after another, and each waits for its answer.
 type lane interface {
 	// exchange sends the bodies, and returns them as received. It has committed all earlier ones:
-	// durably in Parley, while JetStream does not sync its acknowledgement.
+	// durably in Parley and PostgreSQL, while JetStream does not sync its acknowledgement.
 	exchange(bodies [][]byte) (received [][]byte, latency time.Duration, err error)
 }
 

@@ -7,18 +7,21 @@ import (
 
 var batches = work{"4 dialogs, batches of 100", 4, 100}
 
-func BenchmarkBesideJetStream(b *testing.B) {
+func BenchmarkBesidePeers(b *testing.B) {
 	for _, w := range []work{{"1 dialog, one message at a time", 1, 1}, {"32 dialogs, one at a time", 32, 1}, batches} {
 		b.Run(w.name, func(b *testing.B) {
 			server, synced := startParley(b, sourceCatalog, sinkCatalog), startNATS(b, true)
 			results := compare(b, w.batch,
 				parleyLanes(b, server.Client, server.Client, w),
+				postgresLanes(b, w),
 				jetStreamLanes(b, synced, w, false),
 				jetStreamLanes(b, synced, w, true),
 				jetStreamLanes(b, startNATS(b, false), w, false))
-			fmt.Printf("\n%s\n  Parley:                           %v\n", w.name, results[0])
-			for i, name := range []string{"JetStream, one stream:", "JetStream, a stream per dialog:", "JetStream, unsynced (its default):"} {
-				fmt.Printf("  %-34s%v; Parley is %.2f times that\n", name, results[i+1], results[0].perSecond/results[i+1].perSecond)
+			fmt.Printf("\n%s\n  %-40s%v\n", w.name, "Parley:", results[0])
+			for i, name := range []string{
+				"PostgreSQL queue:", "JetStream, synced, one stream:", "JetStream, synced, a stream per dialog:", "JetStream, unsynced, one stream:",
+			} {
+				fmt.Printf("  %-40s%v; Parley is %.2f times that\n", name, results[i+1], results[0].perSecond/results[i+1].perSecond)
 			}
 		})
 	}
