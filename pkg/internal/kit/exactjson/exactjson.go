@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"reflect"
 
+	fastjson "github.com/segmentio/encoding/json"
+
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -70,9 +72,13 @@ func (w *writer) plain(value any) {
 
 // extended writes an object with one more member.
 func (w *writer) extended(object any, name string, writeValue func()) {
-	if w.plain(object); w.err != nil {
-		return
+	if w.plain(object); w.err == nil {
+		w.extend(name, writeValue)
 	}
+}
+
+// extend adds a member to the object that has just been written.
+func (w *writer) extend(name string, writeValue func()) {
 	if w.Truncate(w.Len() - len("}")); !bytes.HasSuffix(w.Bytes(), []byte("{")) {
 		w.WriteByte(',')
 	}
@@ -100,12 +106,21 @@ func (w *writer) messages(messages []parley.Received) {
 	w.WriteByte(']')
 }
 
+// message uses a quicker encoder, which knows no omitzero. So a missing Base64 is hidden from it, as JSON is.
 func (w *writer) message(message *parley.Received) {
-	if message.JSON == nil {
-		w.plain(message)
+	var value any = message
+	if message.Base64 == nil {
+		value = &struct {
+			parley.Received
+			JSON   *int `json:"json,omitempty"`
+			Base64 *int `json:"base64,omitempty"`
+		}{Received: *message}
+	}
+	encoded, err := fastjson.Append(w.AvailableBuffer(), value, fastjson.SortMapKeys)
+	if w.err = cmp.Or(w.err, err); w.err != nil {
 		return
 	}
-	rest := *message
-	rest.JSON = nil
-	w.extended(&rest, "json", func() { w.Write(message.JSON) })
+	if w.Write(encoded); message.JSON != nil {
+		w.extend("json", func() { w.Write(message.JSON) })
+	}
 }

@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"reflect"
 	"testing"
+	"time"
 
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/pkg/internal/api"
 	"github.com/parleymq/parley/pkg/internal/broker"
 	"github.com/parleymq/parley/pkg/internal/kit/exactjson"
+	"github.com/parleymq/parley/pkg/internal/kit/strictjson"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -30,6 +32,20 @@ func TestEveryAnswerWithMessagesKeepsTheirBytes(t *testing.T) {
 	survives(t, parley.Page[parley.Received]{Items: messages, NextPage: "p"})
 	survives(t, parley.CommitResult{Results: []parley.OpResult{{Handle: "h"}}, Next: &batch})
 	survives(t, parley.CommitResult{Results: []parley.OpResult{}})
+}
+
+func TestAMessageIsWrittenAsEncodingJSONWouldWriteIt(t *testing.T) {
+	const awkward = "<&>\"\\/\x00\x1f\x7f\n\u2028é😀\xff"
+	full := parley.Received{
+		Message: parley.Message{Type: awkward, Headers: map[string]string{"b": awkward, awkward: "", "a": "1"}, Form: parley.FormText},
+		Key:     awkward, Sequence: -2, EnqueuedAt: time.Unix(1, 500).UTC(), Initiator: true, Error: &parley.DialogError{},
+	}
+	for _, message := range []parley.Received{{}, full} {
+		for _, body := range []parley.Message{{}, {Text: new("")}, {Text: new(awkward)}, {Base64: []byte{}}, {Base64: []byte(awkward)}} {
+			message.Text, message.Base64 = body.Text, body.Base64
+			Equal(t, string(Must(exactjson.Marshal(message))(t)), string(Must(strictjson.Marshal(message))(t)))
+		}
+	}
 }
 
 func TestNoMessagesIsAnEmptyList(t *testing.T) {

@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"reflect"
 	"unicode/utf8"
+
+	fastjson "github.com/segmentio/encoding/json"
 )
 
 // Error is a mistake in a document.
@@ -50,7 +52,7 @@ func DecodeAtMost(data []byte, target any, most Counts) error {
 			return mistake
 		}
 	}
-	err := json.Unmarshal(data, target)
+	err := unmarshal(data, target)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		if deep := CheckNesting(data); deep != nil {
 			return deep
@@ -66,6 +68,15 @@ func DecodeAtMost(data []byte, target any, most Counts) error {
 		return &Error{Message: err.Error()}
 	}
 	return nil
+}
+
+// unmarshal is json.Unmarshal, but quicker for a document without a mistake. FuzzDecode holds the two decoders to one result.
+func unmarshal(data []byte, target any) error {
+	// The quick decoder has no limit on its recursion.
+	if CheckNesting(data) == nil && fastjson.Valid(data) && fastjson.Unmarshal(data, target) == nil {
+		return nil
+	}
+	return json.Unmarshal(data, target)
 }
 
 // Marshal is json.Marshal without HTML escaping, which would alter raw JSON.

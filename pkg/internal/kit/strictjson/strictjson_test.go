@@ -3,6 +3,7 @@ package strictjson_test
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -14,7 +15,7 @@ import (
 func TestMistakesNameTheirField(t *testing.T) {
 	deep := strings.Repeat("[", 257) + strings.Repeat("]", 257)
 	for text, want := range map[string]string{
-		`{"ops": [{}, {"end": {"handel": "h"}}]}`: "ops[1].end.handel: unknown field; the fields here are cleanup, discard, drain, error, handle, resend",
+		`{"ops": [{}, {"end": {"handel": "h"}}]}`: "ops[1].end.handel: unknown field; the fields here are cleanup, discard, drain, error, handle, if_open, resend",
 		`{"Lease": "l"}`:                     "Lease: unknown field",
 		`{"lease": "a", "le\u0061se": "b"}`:  "lease: is given twice",
 		`{"a.b\n": 1}`:                       `["a.b\n"]: unknown field`,
@@ -40,16 +41,44 @@ func TestWhatOnlyLooksWrongIsTaken(t *testing.T) {
 	Equal(t, request, parley.CommitRequest{Lease: `\ud800 😀 "]\`, Ops: []parley.Op{}})
 }
 
+const everyKind = `{"lease": "\ud83d\ude00\\", "consumed": 1, "dry_run": true, "next": {"max": 2, "wait_seconds": 0.5}, "ops": [` +
+	`{"send": {"handles": ["h"], "messages": [{"text": "t", "json": [{"a": "]"}], "base64": "AA==", "headers": {"a": "b"}}]}}, ` +
+	`{"put": {"item": {}, "if": "absent"}}, {"state": {"value": 3}}, {"checkpoint": 4}]}`
+
+// agreesWithEncodingJSON fails if Decode takes what encoding/json refuses, or gives another value.
+func agreesWithEncodingJSON(t *testing.T, text string) (taken bool) {
+	var got, want parley.CommitRequest
+	if strictjson.Decode([]byte(text), &got) != nil {
+		return false
+	}
+	if err := json.Unmarshal([]byte(text), &want); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("%q was taken, but encoding/json gives another value, or the error %v", text, err)
+	}
+	return true
+}
+
 func FuzzDecode(f *testing.F) {
-	f.Add(`{"lease": "\ud83d\ude00\\", "ops": [{"send": {"messages": [{"json": [{"a": "]"}], "base64": "AA==", "headers": {"a": "b"}}]}}, {"put": {"if": "absent"}}]}`)
-	f.Fuzz(func(t *testing.T, text string) {
-		if strictjson.Decode([]byte(text), new(parley.CommitRequest)) != nil {
-			return
+	f.Add(everyKind)
+	f.Fuzz(func(t *testing.T, text string) { agreesWithEncodingJSON(t, text) })
+}
+
+func TestOddValuesInEveryPlaceDecodeAsInEncodingJSON(t *testing.T) {
+	Equal(t, agreesWithEncodingJSON(t, everyKind), true)
+	odd := append(strings.Fields(`null true tru nul 0 -0 - 01 1. .1 1.0 1e2 1e 1e999 +1 9223372036854775807 9223372036854775808
+		-9223372036854775809 18446744073709551617 25000000000000000000 -25000000000000000000 "" "1" "AA" "AB==" "AA==AA==" "A\nA==" "\u0041A==" "-_-_" "\x" "\u12" "\/" "\'"
+		"\ud800" "é" [] [null] [1,] [,] {} {,} {"a":null} {"a":1,} {"a"} {1:1} , : " \ ] }`), "", " ", "\x00", "\f", "\"\t\"", "\"\x7f\"", "[ 1 ]")
+	for start := range len(everyKind) + 1 {
+		// The odd text goes between two bytes, in place of one, and in place of the value that starts there.
+		ends := []int{start, min(start+1, len(everyKind))}
+		if decoder := json.NewDecoder(strings.NewReader(everyKind[start:])); decoder.Decode(new(any)) == nil {
+			ends = append(ends, start+int(decoder.InputOffset()))
 		}
-		lenient := json.NewDecoder(strings.NewReader(text))
-		lenient.DisallowUnknownFields()
-		Check(t, lenient.Decode(new(parley.CommitRequest)))
-	})
+		for _, end := range ends {
+			for _, text := range odd {
+				agreesWithEncodingJSON(t, everyKind[:start]+text+everyKind[end:])
+			}
+		}
+	}
 }
 
 func TestCountsAreCheckedBeforeAnythingIsDecoded(t *testing.T) {

@@ -45,7 +45,9 @@ func (w *walker) leaf(s *shape, start int) *Error {
 	if !s.opaque && text[0] == '[' {
 		return &Error{Offset: start, Message: "must be " + s.expected()}
 	}
-	if w.explain {
+	// The quick decoder misses some overflows.
+	const safeDigits = 18
+	if w.explain || len(text) > safeDigits && '0' <= text[0] && text[0] <= '9' {
 		if err := json.Unmarshal(text, reflect.New(s.goType).Interface()); err != nil && s.opaque {
 			return &Error{Offset: start, Message: err.Error()}
 		} else if err != nil {
