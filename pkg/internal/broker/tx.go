@@ -93,7 +93,7 @@ func (t *tx) afterCommit(wrote bool) {
 	}
 	for _, spent := range t.spent {
 		// What stays behind is deleted when the dialog closes.
-		if _, err := b.segments.Discard(t.Ctx, spent.Rows()); err != nil && t.Ctx.Err() == nil {
+		if err := b.segments.DiscardRun(t.Ctx, spent); err != nil && t.Ctx.Err() == nil {
 			b.db.Logger.Warn("could not delete finished messages", "error", err)
 		}
 	}

@@ -85,7 +85,9 @@ func FromWire(message wire.Message) parley.Message {
 			converted = asBase64(converted)
 		}
 	default:
-		converted.Base64 = append([]byte{}, body...)
+		if converted.Base64 = body; body == nil {
+			converted.Base64 = []byte{}
+		}
 	}
 	return converted
 }

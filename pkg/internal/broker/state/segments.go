@@ -128,20 +128,41 @@ func (s *Segments) Discard(ctx context.Context, within store.Range) (bool, error
 		if err != nil || len(items) == 0 {
 			return err == nil, err
 		}
-		keys, size := make([]store.Key, len(items)), 0
-		for i, item := range items {
-			keys[i], size = item.Key, size+len(item.Data)
-			if err := s.discardBlobOf(ctx, item); err != nil {
-				return false, err
-			}
-		}
-		if err := s.DB.Store.Discard(ctx, keys); err != nil {
+		size, err := s.discardItems(ctx, items)
+		if err != nil {
 			return false, err
 		}
 		if len(items) < within.Limit && size < store.QueryBytes {
 			return true, nil
 		}
-		within.From = store.After(keys[len(keys)-1].Sort)
+		within.From = store.After(items[len(items)-1].Key.Sort)
 	}
 	return false, nil
+}
+
+// DiscardRun is Discard for the segments that end within a run.
+func (s *Segments) DiscardRun(ctx context.Context, run Run) error {
+	within := run.Rows()
+	if run.To-run.From != 1 {
+		_, err := s.Discard(ctx, within)
+		return err
+	}
+	// One message has at most one segment, and the embedded store answers a query for one item from its cache.
+	within.Limit = 1
+	items, err := s.DB.Store.Query(ctx, within)
+	if err == nil && len(items) > 0 {
+		_, err = s.discardItems(ctx, items)
+	}
+	return err
+}
+
+func (s *Segments) discardItems(ctx context.Context, items []store.Item) (size int, _ error) {
+	keys := make([]store.Key, len(items))
+	for i, item := range items {
+		keys[i], size = item.Key, size+len(item.Data)
+		if err := s.discardBlobOf(ctx, item); err != nil {
+			return 0, err
+		}
+	}
+	return size, s.DB.Store.Discard(ctx, keys)
 }

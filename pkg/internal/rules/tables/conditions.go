@@ -1,12 +1,14 @@
 package tables
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 
+	fastjson "github.com/segmentio/encoding/json"
+
+	"github.com/parleymq/parley/pkg/internal/kit/strictjson"
 	"github.com/parleymq/parley/pkg/internal/rules/limits"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
 	"github.com/parleymq/parley/pkg/parley"
@@ -64,10 +66,12 @@ func parseObject(field string, text json.RawMessage) (map[string]any, error) {
 
 // parseStored takes any size, since an item of a user's DynamoDB table can be larger than one that a commit may write.
 func parseStored(field string, text json.RawMessage) (map[string]any, error) {
+	// This decoder is several times quicker than encoding/json, and has no limit of its own on nesting.
+	if strictjson.CheckNesting(text) != nil {
+		return nil, refuse.With(parley.ErrTooLarge, "%s: an item nests at most %d deep", field, itemNesting)
+	}
 	var object map[string]any
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	if err := decoder.Decode(&object); err != nil || object == nil || len(bytes.TrimSpace(text[decoder.InputOffset():])) > 0 {
+	if rest, err := fastjson.Parse(text, &object, fastjson.UseNumber); err != nil || object == nil || len(rest) > 0 {
 		return nil, refuse.Malformed("%s: must be a JSON object", field)
 	}
 	return object, nil

@@ -103,7 +103,9 @@ func (s *Store) Discard(ctx context.Context, keys []store.Key) error {
 	for i, key := range keys {
 		changes[i].after.Key = key
 		// Only the size is of use, and an item that cannot be read is deleted all the same.
-		if value, closer, err := s.db.Get(encodeKey(itemSpace, key)); err == nil {
+		if item, cached := s.recent.existing(key); cached {
+			s.shrinkage.add(int64(len(item.Data)))
+		} else if value, closer, err := s.db.Get(encodeKey(itemSpace, key)); err == nil {
 			s.shrinkage.add(int64(len(value)))
 			_ = closer.Close()
 		}
