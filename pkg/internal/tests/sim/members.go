@@ -120,7 +120,8 @@ func (m *members) heal() {
 		if _, revoked := m.cutOffAt[member]; revoked {
 			m.revoke(member, true)
 		}
-		if !m.joined[member] {
+		// A restored master drops a member's earlier keys when it learns of later ones, and a restored member may be back at those.
+		if !m.joined[member] || member.place > 0 && m.master().place > 0 {
 			m.join(member)
 		}
 	}

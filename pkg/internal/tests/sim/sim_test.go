@@ -84,9 +84,12 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	t.Log(marks)
 }
 
+// replayedSeeds is enough to have every feature but large bodies.
+const replayedSeeds = 13
+
 func TestASeedReplaysExactly(t *testing.T) {
 	digests := map[[32]byte]bool{}
-	for seed := range uint64(5) {
+	for seed := range uint64(replayedSeeds) {
 		first, _ := Run(seed+1, nil)
 		second, _ := Run(seed+1, io.Discard)
 		if first.Digest != second.Digest {
@@ -94,7 +97,7 @@ func TestASeedReplaysExactly(t *testing.T) {
 		}
 		digests[first.Digest] = true
 	}
-	if len(digests) != 5 {
+	if len(digests) != replayedSeeds {
 		t.Error("different seeds ran the same")
 	}
 }
