@@ -159,6 +159,7 @@ func (s *sourceFiling) file(ctx context.Context, p shipment) error {
 	if p.Piece != nil {
 		return s.filePiece(ctx, p)
 	}
+	s.rows = slices.Grow(s.rows, len(p.Changes))
 	for _, change := range p.Changes {
 		if err := s.fileChange(ctx, p.Stream, change); err != nil {
 			return err

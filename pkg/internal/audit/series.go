@@ -132,6 +132,7 @@ func (s *sourceFiling) fileRows(ctx context.Context) ([]*seriesFiling, error) {
 		if err != nil {
 			return nil, err
 		}
+		own.entries = make([]entry, 0, counts[table])
 		filings, byTable[table] = append(filings, own), own
 	}
 	for _, row := range s.rows {

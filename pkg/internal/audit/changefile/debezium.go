@@ -65,10 +65,12 @@ func (f fields) microseconds() int64 {
 }
 
 func (f fields) count(name, unit string) int64 {
-	if !f.isSet(name) {
+	value := f.get(name)
+	if value == nil || isNull(value) {
 		return 0
 	}
-	count, err := strconv.ParseInt(f.loose(name), 10, 64)
+	digits, _ := textOf(value)
+	count, err := strconv.ParseInt(digits, 10, 64)
 	if err != nil {
 		f.fail(name, "must be a whole number of %s since 1970", unit)
 	}

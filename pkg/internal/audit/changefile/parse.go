@@ -101,11 +101,17 @@ type object image.Image
 // get ignores letter case, and takes the last of several, as encoding/json does.
 func (o object) get(name string) []byte {
 	for i := len(o) - 1; i >= 0; i-- {
-		if len(o[i].Name) == len(name) && strings.EqualFold(string(o[i].Name), name) {
+		if own := o[i].Name; len(own) == len(name) && (string(own) == name || mayFold(own, name) && strings.EqualFold(string(own), name)) {
 			return o[i].Value
 		}
 	}
 	return nil
+}
+
+// mayFold rules out most names by their last letters, since an event takes dozens of look-ups.
+func mayFold(own []byte, name string) bool {
+	const lowerCase = 0x20
+	return own[len(name)-1]|lowerCase == name[len(name)-1]|lowerCase
 }
 
 func (o object) isSet(name string) bool {
@@ -165,24 +171,31 @@ func (f fields) document(name string) []byte {
 
 // text takes a number for its digits, since connectors differ in how they write ids.
 func (f fields) text(name string) string {
-	switch value := f.get(name); {
-	case value == nil || isNull(value):
-	case value[0] == '"' && bytes.IndexByte(value, '\\') < 0:
-		return string(value[1 : len(value)-1])
-	case value[0] == '"':
-		var text string
-		_ = json.Unmarshal(value, &text) // the event is valid JSON
-		return text
-	case value[0] == '-' || '0' <= value[0] && value[0] <= '9':
-		return string(value)
-	default:
+	text, ok := textOf(f.get(name))
+	if !ok {
 		f.fail(name, "must be text or a number")
 	}
-	return ""
+	return text
 }
 
 // loose is text for a field that one connector defines, and that another may use for anything.
 func (f fields) loose(name string) string {
-	f.err = new(error)
-	return f.text(name)
+	text, _ := textOf(f.get(name))
+	return text
+}
+
+func textOf(value []byte) (_ string, ok bool) {
+	switch {
+	case value == nil || isNull(value):
+		return "", true
+	case value[0] == '"' && bytes.IndexByte(value, '\\') < 0:
+		return string(value[1 : len(value)-1]), true
+	case value[0] == '"':
+		var text string
+		_ = json.Unmarshal(value, &text) // the event is valid JSON
+		return text, true
+	case value[0] == '-' || '0' <= value[0] && value[0] <= '9':
+		return string(value), true
+	}
+	return "", false
 }

@@ -30,13 +30,19 @@ type batch struct {
 }
 
 func (b *batch) add(change prepared) (full bool) {
+	if len(b.changes) == 0 {
+		// What the last batch left could be large.
+		clear(b.changes[:cap(b.changes)])
+		clear(b.size.Changes[:cap(b.size.Changes)])
+	}
 	b.changes = append(b.changes, change)
 	return b.size.Add(change.Change)
 }
 
+// take empties the batch. The changes are valid until the next add.
 func (b *batch) take() []prepared {
 	changes := b.changes
-	*b = batch{}
+	*b = batch{changes: changes[:0], size: audit.Batch{Changes: b.size.Changes[:0]}}
 	return changes
 }
 
@@ -72,7 +78,7 @@ func (s *Source) commit(ctx context.Context, changes []prepared, pass *seen.Pass
 		marks[i] = changes[i].mark
 	}
 	done.repeats = map[string][]audit.Change{}
-	var fresh []audit.Change
+	fresh := make([]audit.Change, 0, len(changes))
 	for ; done.taken < len(changes) && !s.index.Full(); done.taken++ {
 		change := changes[done.taken]
 		name, repeat, err := next.Judge(ctx, s.index, marks[done.taken:], stream.name(change))

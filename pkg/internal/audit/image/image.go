@@ -5,8 +5,6 @@ import (
 	"bytes"
 	"slices"
 	"strings"
-
-	"github.com/segmentio/encoding/json"
 )
 
 // Column is a member of an image. Its bytes lie within the image's.
@@ -20,38 +18,10 @@ type Image []Column
 
 // Parse returns no columns for what is not an object.
 func Parse(text []byte) Image {
-	var columns Image
+	const usualColumns = 32
+	columns := make(Image, 0, usualColumns) // on the stack, so that only the copy is allocated
 	Visit(text, func(column Column) { columns = append(columns, column) })
-	return columns
-}
-
-// Visit is Parse without the list.
-func Visit(text []byte, visit func(Column)) {
-	var tokens json.Tokenizer
-	if tokens.Reset(text); !tokens.Next() || tokens.Delim != '{' {
-		return
-	}
-	defer tokens.Reset(nil) // gives its stack back to the pool
-	offset := func() int { return len(text) - tokens.Remaining() }
-	for tokens.Next() && tokens.Depth == 1 {
-		if tokens.Delim == ',' {
-			continue
-		}
-		if !tokens.Value.String() {
-			return
-		}
-		name := tokens.String()
-		if !tokens.Next() || tokens.Delim != ':' || !tokens.Next() || tokens.Delim != 0 && tokens.Delim != '{' && tokens.Delim != '[' {
-			return
-		}
-		start := offset() - len(tokens.Value)
-		for nested := tokens.Delim != 0; nested; nested = tokens.Depth > 1 {
-			if !tokens.Next() {
-				return
-			}
-		}
-		visit(Column{name, text[start:offset()]})
-	}
+	return append(Image(nil), columns...)
 }
 
 // Get returns the value of the column of that name or, failing that, of the only one that differs in letter case. It is nil for none.

@@ -33,7 +33,8 @@ func Pack(value any) []byte {
 
 // Unpack undoes Pack. Its errors name the value as what.
 func Unpack(what string, packed []byte, value any) error {
-	var encoded bytes.Buffer
+	const usualRatio = 6
+	encoded := bytes.NewBuffer(make([]byte, 0, min(usualRatio*len(packed), unpackedBytes)+bytes.MinRead))
 	reader, err := zlib.NewReader(bytes.NewReader(packed))
 	if err == nil {
 		_, err = encoded.ReadFrom(io.LimitReader(reader, unpackedBytes+1))

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"strconv"
 	"strings"
 
 	"github.com/parleymq/parley/pkg/internal/audit/changefile"
@@ -37,7 +38,9 @@ func MarkOf(event changefile.Event) Mark {
 // contents is long enough to tell apart the rows of one place.
 func (m Mark) contents() string { return base64.RawURLEncoding.EncodeToString(m.Contents[:9]) }
 
-func (m Mark) key(number int) string { return fmt.Sprintf("%s #%s%x", m.Order, m.contents(), number) }
+func (m Mark) key(number int) string {
+	return m.Order + " #" + m.contents() + strconv.FormatInt(int64(number), 16)
+}
 
 // runLength is the most rows of one place that are indexed. The rest count as new whenever they come.
 const runLength = 4096
