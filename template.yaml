@@ -486,6 +486,7 @@ Resources:
           - Effect: Allow
             Action:
               - dynamodb:GetItem
+              - dynamodb:BatchGetItem
               - dynamodb:Query
               - dynamodb:PutItem
               - dynamodb:DeleteItem

@@ -4,6 +4,7 @@ package meter
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -55,6 +56,9 @@ func (m *Meter) Observe(operation string, request, reply []byte, refused bool) e
 		TransactItems  []map[string]target
 		RequestItems   map[string][]struct{ DeleteRequest target }
 	}
+	if operation == "BatchGetItem" {
+		return m.readBatch(request, reply)
+	}
 	if err := json.Unmarshal(request, &call); err != nil {
 		return err
 	}
@@ -99,6 +103,31 @@ func (m *Meter) read(reply []byte, consistent bool) error {
 		units /= 2
 	}
 	m.units.Read += units
+	return nil
+}
+
+// readBatch rounds each item up by itself. A key without an item costs a unit too.
+func (m *Meter) readBatch(request, reply []byte) error {
+	var call struct {
+		RequestItems map[string]struct {
+			Keys           []item
+			ConsistentRead bool
+		}
+	}
+	var found struct{ Responses map[string][]item }
+	if err := errors.Join(json.Unmarshal(request, &call), json.Unmarshal(reply, &found)); err != nil {
+		return err
+	}
+	for table, wanted := range call.RequestItems {
+		units := float64(len(wanted.Keys) - len(found.Responses[table]))
+		for _, each := range found.Responses[table] {
+			units += Started(each.size(), readUnitBytes)
+		}
+		if !wanted.ConsistentRead {
+			units /= 2
+		}
+		m.units.Read += units
+	}
 	return nil
 }
 

@@ -35,6 +35,7 @@ func TestUnitsFollowAWSsRules(t *testing.T) {
 		{rule: "a check", operation: "TransactWriteItems", request: transaction("ConditionCheck", key), write: 4},
 		{rule: "a cancellation", operation: "TransactWriteItems", request: transaction("Delete", key), refused: true, write: 4},
 		{rule: "a delete pays for the item and its entry", operation: "DeleteItem", request: key, write: 3},
+		{rule: "a batch of reads that find nothing", operation: "BatchGetItem", request: `{"RequestItems": {"t": {"Keys": [{}, {}], "ConsistentRead": true}}}`, reply: `{}`, read: 2},
 		{rule: "a delete of nothing", operation: "BatchWriteItem", request: `{"RequestItems": {"t": [{"DeleteRequest": ` + key + `}]}}`, write: 1},
 		{rule: "a missing item", operation: "GetItem", request: `{"ConsistentRead": true}`, reply: `{}`, read: 1},
 		{rule: "a started 4 KB", operation: "GetItem", request: `{"ConsistentRead": true}`, reply: `{"Item": ` + sized(4097, "") + `}`, read: 2},

@@ -43,6 +43,8 @@ type Config struct {
 	More func(ctx context.Context, queue string) error
 	// IndexLag is how long the store's index may take to show a commit. Serve keeps looking for that long.
 	IndexLag time.Duration
+	// Missed asks for a sweep soon: a group may be left ready, or leased, with no reader that knows of it. It must not block.
+	Missed func()
 }
 
 // Dispatcher runs readers, each of which leases a group, calls the queue's handler and commits its answer.
@@ -56,6 +58,9 @@ func New(config Config) *Dispatcher {
 	config.Clock = cmp.Or[clock.Clock](config.Clock, clock.System{})
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	config.Lease = cmp.Or(config.Lease, defaultLease)
+	if config.Missed == nil {
+		config.Missed = func() {}
+	}
 	return &Dispatcher{config: config, http: newHTTPClient()}
 }
 
@@ -99,11 +104,27 @@ func (d *Dispatcher) sweep(ctx context.Context) []string {
 // If ctx has a deadline, it starts turns only in the first quarter of its time, and then hands over through More.
 // A handler's failure is recorded on its group and not returned. An error comes from the store or More: call Serve again.
 func (d *Dispatcher) Serve(ctx context.Context, queue string) error {
-	ctx = access.AsAdmin(ctx)
+	return d.ServeGroup(ctx, broker.ReadyGroup{Queue: queue})
+}
+
+// ServeGroup is Serve that begins with the group that a wake-up names, if it names one. It does not wait for the index
+// unless that shows other groups. So the caller must follow up on the groups that the turn's own commit leaves ready.
+func (d *Dispatcher) ServeGroup(ctx context.Context, named broker.ReadyGroup) error {
+	ctx, queue := access.AsAdmin(ctx), named.Queue
 	p := &readerPool{Dispatcher: d, queue: queue}
 	if deadline, ok := ctx.Deadline(); ok {
 		left := time.Until(deadline)
 		p.lastStart, p.lastAnswer = time.Now().Add(min(left/4, longestServe)), deadline.Add(-min(left/4, windDown))
+	}
+	if named.Group != "" {
+		goOn, err := p.beginWith(ctx, named)
+		// A slot's holder looks for groups when it leaves, but in an index that may not show this one yet.
+		if p.recordFailure(ctx, err); err != nil || p.slotsFull {
+			d.config.Missed()
+		}
+		if !goOn {
+			return err
+		}
 	}
 	for {
 		p.wake()

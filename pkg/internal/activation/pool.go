@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/parleymq/parley/pkg/internal/broker"
+	"github.com/parleymq/parley/pkg/internal/broker/txn"
 	"github.com/parleymq/parley/pkg/internal/kit/contexts"
 	"github.com/parleymq/parley/pkg/internal/rules/catalog"
 	"github.com/parleymq/parley/pkg/parley"
@@ -141,8 +142,13 @@ func (p *readerPool) read(ctx context.Context) error {
 	}
 	more := true
 	for more && err == nil && ctx.Err() == nil && !p.pastLastStart() {
-		more, err = p.nextTurn(ctx, slot)
+		more, err = p.nextTurn(ctx, slot, "", nil)
 	}
+	return p.leave(ctx, slot, err)
+}
+
+// leave frees the slot, and returns the reader's last error unless that is an ordinary reason to stop.
+func (p *readerPool) leave(ctx context.Context, slot *broker.Slot, err error) error {
 	if errors.Is(err, parley.ErrLeaseLost) || errors.Is(err, parley.ErrQueueDisabled) || errors.Is(err, parley.ErrNotFound) {
 		err = nil
 	}
@@ -172,8 +178,8 @@ func (p *readerPool) takeSlot(ctx context.Context, count int) (*broker.Slot, err
 	return slot, nil
 }
 
-// nextTurn reports whether the reader should go on.
-func (p *readerPool) nextTurn(ctx context.Context, slot *broker.Slot) (bool, error) {
+// nextTurn takes that group, or with "" the best one, and reports whether the reader should go on.
+func (p *readerPool) nextTurn(ctx context.Context, slot *broker.Slot, group string, known txn.Known) (bool, error) {
 	settings, err := p.settings(ctx, p.queue)
 	p.mutex.Lock()
 	surplus := p.running > p.limit(settings) || slot.Number >= settings.Activation.Readers()
@@ -190,13 +196,17 @@ func (p *readerPool) nextTurn(ctx context.Context, slot *broker.Slot) (bool, err
 	// A shutdown must not cut a receive short, or nobody would know of its lease.
 	receiving, cancel := withShutdownGrace(ctx)
 	defer cancel()
-	t.batch, err = p.config.Broker.Receive(receiving, parley.ReceiveRequest{
-		Queue: p.queue, Narrow: true, Max: t.settings.MaxMessages, LeaseSeconds: t.leaseSeconds(), WaitSeconds: p.config.IndexLag.Seconds(),
-	})
+	request := parley.ReceiveRequest{Queue: p.queue, Group: group, Narrow: true, Max: t.settings.MaxMessages, LeaseSeconds: t.leaseSeconds()}
+	if group == "" {
+		request.WaitSeconds = p.config.IndexLag.Seconds()
+	}
+	t.batch, t.leased, err = p.config.Broker.ReceiveTurn(txn.WithKnown(receiving, known), request)
 	if t.batch.Lease == "" {
 		return false, err
 	}
-	p.spawn(ctx)
+	if group == "" {
+		p.spawn(ctx)
+	}
 	defer p.wake()
 	return t.run(ctx)
 }

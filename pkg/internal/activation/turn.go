@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/parleymq/parley/pkg/internal/broker"
+	"github.com/parleymq/parley/pkg/internal/broker/txn"
 	"github.com/parleymq/parley/pkg/internal/kit/contexts"
 	"github.com/parleymq/parley/pkg/internal/kit/traceparent"
 	"github.com/parleymq/parley/pkg/internal/kit/turns"
@@ -28,6 +29,8 @@ type turn struct {
 	slot     *broker.Slot
 	settings *catalog.Activation
 	batch    parley.Batch
+	// leased is the group as the lease left it, until something may have changed it.
+	leased txn.Known
 }
 
 func (t *turn) slotLeft() time.Duration { return t.slot.ExpiresAt.Sub(t.config.Clock.Now()) }
@@ -83,6 +86,7 @@ func (t *turn) callWhileHolding(ctx context.Context) (parley.Answer, error) {
 }
 
 func (t *turn) renew(ctx context.Context) error {
+	t.leased = nil
 	if err := t.config.Broker.RenewSlot(ctx, t.slot, t.config.Lease); err != nil {
 		return err
 	}
@@ -114,8 +118,8 @@ func (t *turn) apply(ctx context.Context, answer parley.Answer) error {
 func (t *turn) commit(ctx context.Context, answer parley.Answer) (err error) {
 	request := parley.CommitRequest{Lease: t.batch.Lease, Consumed: answer.Consumed, Ops: answer.Ops}
 	for range commitTries {
-		err = t.config.Broker.CommitTurn(t.asUser(ctx), request)
-		if !isInstanceFailure(err) {
+		err = t.config.Broker.CommitTurn(txn.WithKnown(t.asUser(ctx), t.leased), request)
+		if t.leased = nil; !isInstanceFailure(err) {
 			break
 		}
 	}

@@ -57,6 +57,14 @@ type Config struct {
 	SpillBytes int
 	// FirstRetry is the delay before the first retransmission. The default is 4 seconds.
 	FirstRetry time.Duration
+
+	// OnReady, if set, hears of the groups that one commit has left ready, and Wakeups.Ready does not. It must not block.
+	OnReady func([]ReadyGroup)
+	// OnMissed says that a commit's wake-ups may have been lost or have come too early. It asks for a sweep soon, and must not block.
+	OnMissed func()
+	// SweepRecovers leaves out the calls of Wakeups.Due that matter only if a process dies: for retransmitting what a queue
+	// has taken, and for the end of a turn's lease. The home must then call Tick on a schedule.
+	SweepRecovers bool
 }
 
 // Wakeups are hints from a commit to the home that runs the engine. They must not block, and losing one only delays work.
@@ -103,6 +111,9 @@ func Open(ctx context.Context, config Config) (*Broker, error) {
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	config.SpillBytes = min(cmp.Or(config.SpillBytes, maxSpillBytes), maxSpillBytes)
 	config.FirstRetry = cmp.Or(config.FirstRetry, 4*time.Second)
+	if config.OnMissed == nil {
+		config.OnMissed = func() {}
+	}
 	db, err := txn.Open(ctx, txn.Config{
 		Store: config.Store, Clock: config.Clock, Random: config.Random, Logger: config.Logger,
 		Name: config.Name, Shards: config.Shards, Shared: config.Shared, OnDue: config.Wakeups.Due, OnEvents: storeNotice,

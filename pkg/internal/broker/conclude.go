@@ -35,6 +35,7 @@ func (t *tx) conclude() error {
 		if err := t.claimTransmission(e); err != nil {
 			return err
 		}
+		t.leaveRetryToSweep(e)
 		t.recordLosses(e)
 	}
 	for _, group := range t.groups {

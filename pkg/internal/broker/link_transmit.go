@@ -10,6 +10,7 @@ import (
 	"github.com/parleymq/parley/pkg/internal/broker/state"
 	"github.com/parleymq/parley/pkg/internal/ports/store"
 	"github.com/parleymq/parley/pkg/internal/rules/dialog"
+	"github.com/parleymq/parley/pkg/internal/rules/routing"
 )
 
 // claimTransmission decides, in the commit itself, what is to be transmitted right after it, and stores the retransmission
@@ -39,8 +40,36 @@ func (t *tx) claimTransmission(e *endpoint) error {
 		}
 	}
 	e.NoteDeparture()
-	t.jobs = append(t.jobs, link.Claimed(e.handle, e.Endpoint, from))
+	t.jobs = append(t.jobs, claim{link.Claimed(e.handle, e.Endpoint, from), e})
 	return nil
+}
+
+// claim is a transmission that follows the commit.
+type claim struct {
+	job      link.Job
+	endpoint *endpoint
+}
+
+// withWritten hands a job what the commit has written, where reading it again would cross a network.
+func (t *tx) withWritten(c claim) link.Job {
+	for _, staged := range t.staged {
+		if t.DB.Shared && len(staged.segments) == 1 && staged.lane == state.OutLaneOf(c.endpoint.Endpoint) {
+			segment := staged.segments[0]
+			segment.Messages, segment.Blob = staged.messages, ""
+			return c.job.Carrying(t.Now, t.Written(state.EndpointKey(c.endpoint.handle)), segment)
+		}
+	}
+	return c.job
+}
+
+// leaveRetryToSweep announces no retransmission time for a dialog that is going well. A queue keeps the frame that it has
+// taken, and a send that fails is recorded, which announces the time.
+func (t *tx) leaveRetryToSweep(e *endpoint) {
+	if t.broker.config.SweepRecovers && e.Peer.Heard && e.Out.Failures == 0 && e.Out.Status == "" && routing.IsQueueURL(e.Link.Address) {
+		rest := *e.Endpoint
+		rest.Out.RetryAt = 0
+		t.AnnounceDue(state.EndpointKey(e.handle), rest.DueAt())
+	}
 }
 
 // timeOut retransmits if the timer has run out, unless the dialog only waits for its turn on a link that is moving.

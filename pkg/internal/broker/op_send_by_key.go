@@ -25,8 +25,12 @@ type keyEntry struct {
 	ForgetAt     int64              `cbor:"3,keyasint,omitempty"`
 }
 
+func keyEntryKey(from, to, contract, key string) store.Key {
+	return txn.HashedKey("key", from, to, contract, key)
+}
+
 func (t *tx) keyEntry(from, to, contract, key string) (*txn.Record[keyEntry], error) {
-	return txn.Load(t.Tx, txn.HashedKey("key", from, to, contract, key), func(_ *txn.DB, entry *keyEntry, item *store.Item) {
+	return txn.Load(t.Tx, keyEntryKey(from, to, contract, key), func(_ *txn.DB, entry *keyEntry, item *store.Item) {
 		if entry.ForgetAt != 0 {
 			item.ExpiresUnix = txn.TimeOf(entry.ForgetAt).Unix()
 		}

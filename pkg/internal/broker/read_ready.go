@@ -23,7 +23,11 @@ func (b *Broker) HasReady(ctx context.Context, queue catalog.Queue) (bool, error
 	if len(entries) < candidatePage && !slices.ContainsFunc(entries, func(entry store.Entry) bool { return b.mayBeReady(ctx, entry.Item) }) {
 		return false, err
 	}
-	err = b.transact(ctx, func(t *tx) error { return state.CheckEnabled(t.Tx, queue) })
+	return b.isEnabled(ctx, queue)
+}
+
+func (b *Broker) isEnabled(ctx context.Context, queue catalog.Queue) (bool, error) {
+	err := b.transact(ctx, func(t *tx) error { return state.CheckEnabled(t.Tx, queue) })
 	if errors.Is(err, parley.ErrQueueDisabled) {
 		return false, nil
 	}

@@ -34,13 +34,18 @@ type receiveParams struct {
 	parley.ReceiveRequest
 	handle uuid.UUID
 	nonce  uint64
+	// turn is set by ReceiveTurn, and gets the leased group.
+	turn *txn.Known
 }
 
 func emptyBatch() parley.Batch { return parley.Batch{Messages: []parley.Received{}} }
 
 // Receive leases the best ready group and returns its messages, waiting for one as long as the request allows.
 func (b *Broker) Receive(ctx context.Context, request parley.ReceiveRequest) (parley.Batch, error) {
-	params := receiveParams{ReceiveRequest: request, nonce: b.db.RandomNumber()}
+	return b.receive(ctx, receiveParams{ReceiveRequest: request, nonce: b.db.RandomNumber()})
+}
+
+func (b *Broker) receive(ctx context.Context, params receiveParams) (parley.Batch, error) {
 	giveUpAt, poll := time.Now().Add(time.Duration(params.WaitSeconds*float64(time.Second))), slowestPoll
 	if b.db.Shared {
 		poll = firstPoll
@@ -205,6 +210,9 @@ func (t *tx) takeLease(group *dialog.Group, params receiveParams) (parley.Batch,
 	}
 	length := cmp.Or(time.Duration(params.LeaseSeconds*float64(time.Second)), defaultLease)
 	group.Lease = &dialog.Lease{Nonce: params.nonce, ExpiresAt: t.Now + int64(length), Spans: reader.Spans, Slot: slot, TakenAt: t.Now}
+	if params.turn != nil {
+		t.noteTurn(group, params.turn)
+	}
 	batch.Lease, batch.ExpiresAt = leaseToken{group.Queue, group.ID, params.nonce}.String(), txn.TimeOf(group.Lease.ExpiresAt)
 	return batch, nil
 }

@@ -19,6 +19,8 @@ type Slot struct {
 	// ExpiresAt is when another reader may take the slot over.
 	ExpiresAt time.Time
 	nonce     uint64
+	// written is the item as this reader last wrote it.
+	written txn.Known
 }
 
 type storedSlot struct {
@@ -49,6 +51,7 @@ func (b *Broker) TakeSlot(ctx context.Context, queue string, count int, length t
 		if err == nil {
 			free.Value = &storedSlot{Nonce: slot.nonce, ExpiresAt: slot.ExpiresAt.UnixNano()}
 			slot.Number = int(txn.NumberAt(free.Stored.Key.Sort))
+			t.onCommit = append(t.onCommit, func() { slot.written = t.Written(free.Stored.Key) })
 		}
 		return err
 	})
@@ -57,6 +60,12 @@ func (b *Broker) TakeSlot(ctx context.Context, queue string, count int, length t
 
 // freeSlot prefers a slot that is already the caller's, as after a lost reply.
 func (t *tx) freeSlot(slot *Slot, count int) (*txn.Record[storedSlot], error) {
+	if count > 0 && !t.MayHaveLanded() {
+		first, err := txn.Load[storedSlot](t.Tx, slotKey(slot.Queue, 0), nil)
+		if err != nil || first.Value == nil {
+			return first, err
+		}
+	}
 	within := store.Range{Partition: slotKey(slot.Queue, 0).Partition, To: txn.Sortable(int64(count)), Limit: count}
 	items, err := t.DB.Store.Query(t.Ctx, within)
 	if err != nil {
@@ -109,7 +118,9 @@ func (b *Broker) changeSlot(ctx context.Context, slot *Slot, next *storedSlot) e
 	if !b.db.Shared {
 		return nil
 	}
-	return b.transact(ctx, func(t *tx) error {
+	written := slot.written
+	slot.written = nil
+	return b.transact(txn.WithKnown(ctx, written), func(t *tx) error {
 		stored, err := txn.Load[storedSlot](t.Tx, slotKey(slot.Queue, slot.Number), nil)
 		if err != nil {
 			return err
@@ -118,6 +129,7 @@ func (b *Broker) changeSlot(ctx context.Context, slot *Slot, next *storedSlot) e
 			return refuse.With(parley.ErrLeaseLost, "another reader of queue %q has taken this one's place", slot.Queue)
 		}
 		stored.Value = next
+		t.onCommit = append(t.onCommit, func() { slot.written = t.Written(stored.Stored.Key) })
 		return nil
 	})
 }

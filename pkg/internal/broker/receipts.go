@@ -79,6 +79,7 @@ func (b *Broker) once(
 		return nil, refuse.With(parley.ErrTooLarge, "an idempotency key holds at most %d bytes", limits.IdempotencyBytes)
 	}
 	location := b.receiptLocationFor(ctx, idempotencyKey, request)
+	ctx = b.readAheadFor(ctx, location.key, request)
 	var results []parley.OpResult
 	inDoubt := false
 	err := b.transact(ctx, func(t *tx) error {
@@ -88,6 +89,8 @@ func (b *Broker) once(
 			return err
 		}
 		if landed {
+			// The process that stored it may have died before its wake-ups.
+			b.config.OnMissed()
 			results = stored.Value.Results
 			return nil
 		}

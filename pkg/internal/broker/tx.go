@@ -5,7 +5,6 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/parleymq/parley/pkg/internal/broker/link"
 	"github.com/parleymq/parley/pkg/internal/broker/state"
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
 	"github.com/parleymq/parley/pkg/internal/ports/store"
@@ -39,7 +38,7 @@ type tx struct {
 	opPath string
 
 	// What follows the commit.
-	jobs     []link.Job
+	jobs     []claim
 	spent    []state.Run
 	onCommit []func()
 }
@@ -49,7 +48,7 @@ func (b *Broker) transact(ctx context.Context, plan func(*tx) error) error {
 	var uploads map[upload]uploaded
 	return b.db.Update(ctx, func(base *txn.Tx) error {
 		t := &tx{Tx: base, broker: b, uploads: &uploads}
-		t.BeforeWrite, t.AfterCommit, t.AfterDoubt = t.checkMayWrite, t.afterCommit, t.wakeReaders
+		t.BeforeWrite, t.AfterCommit, t.AfterDoubt = t.checkMayWrite, t.afterCommit, t.afterDoubt
 		if err := plan(t); err != nil {
 			return err
 		}
@@ -82,7 +81,7 @@ func (t *tx) checkMayWrite() error {
 func (t *tx) afterCommit(wrote bool) {
 	b := t.broker
 	for _, job := range t.jobs {
-		b.links.Enqueue(job)
+		b.links.Enqueue(t.withWritten(job))
 	}
 	if wrote {
 		t.count()
@@ -99,14 +98,27 @@ func (t *tx) afterCommit(wrote bool) {
 	}
 }
 
+// afterDoubt wakes readers for a commit that may have landed, or may yet.
+func (t *tx) afterDoubt() {
+	t.wakeReaders()
+	t.broker.config.OnMissed()
+}
+
 func (t *tx) wakeReaders() {
+	config := &t.broker.config
+	var named []ReadyGroup
 	for _, stored := range t.groups {
 		if group := stored.Value; group != nil && group.Lease == nil {
 			ready := group.Status() == parley.GroupReady
 			t.broker.waiters.wake(group.Queue, group.ID, ready)
-			if ready {
-				t.broker.config.Wakeups.Ready(group.Queue)
+			if ready && config.OnReady != nil {
+				named = append(named, ReadyGroup{Queue: group.Queue, Group: group.ID, Handle: group.Waiting()[0].Handle})
+			} else if ready {
+				config.Wakeups.Ready(group.Queue)
 			}
 		}
+	}
+	if named != nil {
+		config.OnReady(named)
 	}
 }

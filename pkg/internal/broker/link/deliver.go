@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/parleymq/parley/pkg/internal/broker/state"
 	"github.com/parleymq/parley/pkg/internal/broker/trust"
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
 	"github.com/parleymq/parley/pkg/internal/ports/transport"
@@ -28,6 +29,7 @@ type Answer struct {
 // Deliver commits a frame, and only then sends its acknowledgement back by the catalog's routes. After
 // parley.ErrFrameRefused, which it has recorded, do not deliver the frame again; after any other error, do.
 func (l *Links) Deliver(ctx context.Context, data []byte) error {
+	ctx = l.readAhead(ctx, data)
 	switch kind, err := l.classify(ctx, data); {
 	case err != nil:
 		return err
@@ -46,6 +48,18 @@ func (l *Links) Deliver(ctx context.Context, data []byte) error {
 		l.acknowledge(ctx, reply, nil)
 	}
 	return nil
+}
+
+// readAhead reads the endpoint that a frame names. The header is not verified yet, so it only chooses what to read.
+func (l *Links) readAhead(ctx context.Context, data []byte) context.Context {
+	if !l.db.ReadsAhead() || len(data) > transport.FrameBytes {
+		return ctx
+	}
+	_, header, err := wire.DecodeEnvelope(data)
+	if err != nil {
+		return ctx
+	}
+	return txn.WithKnown(ctx, l.trust.ReadAhead(ctx, state.EndpointKey(dialog.HandleOf(header.Conversation, !header.FromInitiator))))
 }
 
 // acknowledge only records a failure. The frame is stored, and its sender will repeat it until an acknowledgement gets through.

@@ -69,6 +69,8 @@ type frameSender struct {
 	turn *turn
 	// frame has all but the data.
 	frame wire.Frame
+	// carried, if set, is the whole run.
+	carried *state.Segment
 
 	filling *wire.Data
 	filled  int
@@ -84,6 +86,12 @@ func (s *frameSender) send(wanted state.Run) error {
 			return s.post(&wire.Data{First: e.Out.Next.Sequence, Digest: e.Out.Next.Digest})
 		}
 		return s.post(nil)
+	}
+	if s.carried != nil {
+		if err := s.add(*s.carried, wanted.From); err != nil {
+			return err
+		}
+		return s.flush()
 	}
 	for found, err := range s.links.segments.Read(s.ctx, wanted) {
 		if err == nil {

@@ -1,9 +1,13 @@
 package link
 
 import (
+	"time"
+
 	"github.com/google/uuid"
 
 	"github.com/parleymq/parley/pkg/internal/broker/link/flow"
+	"github.com/parleymq/parley/pkg/internal/broker/state"
+	"github.com/parleymq/parley/pkg/internal/broker/txn"
 	"github.com/parleymq/parley/pkg/internal/rules/dialog"
 	"github.com/parleymq/parley/pkg/internal/rules/wire"
 )
@@ -21,6 +25,29 @@ type Job struct {
 	repeat bool
 	// answer, if set, is all that the job sends.
 	answer *Answer
+	// fresh, if set, saves reading what the claim's commit has just written.
+	fresh *freshClaim
+}
+
+// A job carries only a small segment, since it may wait in line, and uses it only at once, since the dialog may move on.
+const (
+	freshBytes = 32 << 10
+	freshFor   = time.Second
+)
+
+// freshClaim is the endpoint as its commit stored it at that time, and the one segment that the commit claimed.
+type freshClaim struct {
+	at       int64
+	endpoint txn.Known
+	segment  state.Segment
+}
+
+// Carrying lets the job send without a read, if the segment, with its messages, is all that the commit at that time has claimed.
+func (j Job) Carrying(at int64, endpoint txn.Known, segment state.Segment) Job {
+	if len(endpoint) > 0 && segment.Start.Sequence == j.from && segment.End.Sequence == j.to && j.bytes <= freshBytes {
+		j.fresh = &freshClaim{at: at, endpoint: endpoint, segment: segment}
+	}
+	return j
 }
 
 // Claimed is the job for what an endpoint has claimed since its Out.Sent was at from.
@@ -55,6 +82,6 @@ func (j Job) Merge(later Job) Job {
 	case j.attempt == later.attempt:
 		merged.from, merged.to, merged.bytes = min(j.from, later.from), max(j.to, later.to), j.bytes+later.bytes
 	}
-	merged.claims = j.claims + later.claims
+	merged.claims, merged.fresh = j.claims+later.claims, nil
 	return merged
 }

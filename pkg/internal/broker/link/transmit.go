@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -28,6 +29,7 @@ type turn = flow.Turn[Job]
 // and the retransmission timer takes over.
 func (l *Links) TransmitPending(ctx context.Context) {
 	defer l.trust.RenewIfDue(ctx)
+	defer func() { l.tickAfter(ctx.Err()) }()
 	for ctx.Err() == nil {
 		next := l.scheduler.Take()
 		if next == nil {
@@ -47,7 +49,15 @@ func (l *Links) TransmitPending(ctx context.Context) {
 	}
 }
 
+// tickAfter asks for a tick after a failure that no commit has recorded. The claim may have announced no retransmission time.
+func (l *Links) tickAfter(err error) {
+	if err != nil {
+		l.config.OnDue(l.db.Clock.Now())
+	}
+}
+
 func (l *Links) warn(ctx context.Context, handle uuid.UUID, err error) {
+	l.tickAfter(err)
 	if err != nil && ctx.Err() == nil {
 		l.db.Logger.Warn("could not transmit", "handle", handle, "error", err)
 	}
@@ -98,17 +108,21 @@ func (l *Links) transmit(ctx context.Context, claimed Job, current *turn) error 
 		return txn.UnlessStopped(err)
 	}
 	// The time is taken before the read. A frame dated after the state that it shows could outlive the dialog's tombstone.
-	now := l.db.Now()
-	e, err := txn.Fetch[dialog.Endpoint](ctx, l.db, state.EndpointKey(claimed.handle))
+	now, reading := l.db.Now(), ctx
+	var carried *state.Segment
+	if fresh := claimed.fresh; fresh != nil && time.Duration(now-fresh.at).Abs() < freshFor {
+		now, reading, carried = fresh.at, txn.WithKnown(ctx, fresh.endpoint), &fresh.segment
+	}
+	e, err := txn.Fetch[dialog.Endpoint](reading, l.db, state.EndpointKey(claimed.handle))
 	if e == nil || e.Out.Attempt != claimed.attempt || e.Link.Address == "" || e.Owes() == "" {
 		return err
 	}
-	sender := frameSender{links: l, ctx: ctx, endpoint: e, turn: current, frame: l.frameOf(e, now)}
+	sender := frameSender{links: l, ctx: ctx, endpoint: e, turn: current, frame: l.frameOf(e, now), carried: carried}
 	if err = refusalOf(current); err == nil {
 		err = sender.send(state.Run{Lane: state.OutLaneOf(e), From: max(claimed.from, e.Out.Acked.Sequence), To: claimed.to})
 	}
 	if rest, ok := errors.AsType[turnOver](err); ok {
-		claimed.from, claimed.claims = rest.from, 0
+		claimed.from, claimed.claims, claimed.fresh = rest.from, 0, nil
 		l.Enqueue(claimed)
 		return nil
 	}

@@ -2,6 +2,7 @@ package trust
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +30,8 @@ type cache struct {
 	resynced  *lru.Cache[resync, time.Time]
 	// changes counts this process's own changes to the keyring and the peers.
 	changes atomic.Int64
+	// lastPeer is the key of the peer that was looked up last.
+	lastPeer atomic.Pointer[store.Key]
 }
 
 func newCache() *cache {
@@ -74,6 +77,7 @@ func (c *cache) parseAll(encoded ...[]byte) ([]*security.Certificate, error) {
 
 type cachedItem struct {
 	value   any
+	version store.Version
 	readAt  time.Time
 	changes int64
 	// catalog is kept since a join changes the catalog and the keyring together.
@@ -90,14 +94,37 @@ func readCached[T any](ctx context.Context, m *Manager, current *catalog.Catalog
 	if ok && known.changes == fresh.changes && known.catalog == current && fresh.readAt.Sub(known.readAt).Abs() < cacheMaxAge {
 		return known.value.(*T), nil
 	}
-	value, err := txn.Fetch[T](ctx, m.db, key)
+	stored, value, err := txn.FetchItem[T](ctx, m.db, key)
 	if err != nil {
 		return nil, txn.Unavailable(err)
 	}
 	if value == nil {
 		value = new(T)
 	}
-	fresh.value = value
+	fresh.value, fresh.version = value, stored.Version
 	m.cache.items.Add(key, fresh)
 	return value, nil
+}
+
+// ReadAhead is txn.DB.ReadAhead for a call that seals or opens a frame. In the same read it checks the cached keyring and
+// the latest peer, if they have run out, and keeps those that are unchanged.
+func (m *Manager) ReadAhead(ctx context.Context, keys ...store.Key) txn.Known {
+	cached, readAt := []store.Key{keyringKey}, m.db.Clock.Now()
+	if peer := m.cache.lastPeer.Load(); peer != nil {
+		cached = append(cached, *peer)
+	}
+	cached = slices.DeleteFunc(cached, func(key store.Key) bool {
+		known, ok := m.cache.items.Peek(key)
+		return !ok || readAt.Sub(known.readAt).Abs() < cacheMaxAge
+	})
+	items := m.db.ReadAhead(ctx, slices.Concat(keys, cached)...)
+	for _, key := range cached {
+		stored, read := items.Find(key)
+		if known, ok := m.cache.items.Peek(key); ok && read && known.version == stored.Version {
+			known.readAt = readAt
+			m.cache.items.Add(key, known)
+		}
+		items = items.Without(key)
+	}
+	return items
 }

@@ -53,7 +53,9 @@ func (v View) knownOf(identity string) ([]*security.Certificate, error) {
 			return nil, err
 		}
 	}
-	stored, err := readCached[peer](v.Ctx, v.manager, v.Catalog, peerKey(identity))
+	key := peerKey(identity)
+	v.manager.cache.lastPeer.Store(&key)
+	stored, err := readCached[peer](v.Ctx, v.manager, v.Catalog, key)
 	if err != nil {
 		return nil, err
 	}

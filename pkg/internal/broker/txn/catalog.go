@@ -116,16 +116,27 @@ func (e *CatalogEdit) Replace(text []byte, format byte) {
 	e.pointer.Value, e.Version = next, next.Version
 }
 
+// freshCatalog is nil once the cached catalog must be checked.
+func (db *DB) freshCatalog() *cachedCatalog {
+	if cached := db.catalog.Load(); cached != nil && (!db.Shared || db.Clock.Now().Sub(cached.checkedAt).Abs() < catalogMaxAge) {
+		return cached
+	}
+	return nil
+}
+
 func (db *DB) currentCatalog(ctx context.Context) (*cachedCatalog, error) {
-	cached := db.catalog.Load()
-	if cached != nil && (!db.Shared || db.Clock.Now().Sub(cached.checkedAt).Abs() < catalogMaxAge) {
+	if cached := db.freshCatalog(); cached != nil {
 		return cached, nil
 	}
 	return db.refreshCatalog(ctx)
 }
 
 func (db *DB) refreshCatalog(ctx context.Context) (*cachedCatalog, error) {
-	fresh := &cachedCatalog{checkedAt: db.Clock.Now()}
+	return db.refreshCatalogAsOf(ctx, db.Clock.Now())
+}
+
+func (db *DB) refreshCatalogAsOf(ctx context.Context, readAt time.Time) (*cachedCatalog, error) {
+	fresh := &cachedCatalog{checkedAt: readAt}
 	pointer, err := Fetch[catalogPointer](ctx, db, catalogKey)
 	if err != nil {
 		return nil, err

@@ -63,7 +63,7 @@ func Load[T any](t *Tx, key store.Key, index Indexer[T]) (*Record[T], error) {
 	if known := Loaded[T](t, key); known != nil {
 		return known, nil
 	}
-	stored, value, err := fetch[T](t.Ctx, t.DB, key)
+	stored, value, err := FetchItem[T](t.Ctx, t.DB, key)
 	if err != nil {
 		return nil, err
 	}
@@ -99,12 +99,13 @@ func Peek[T any](t *Tx, key store.Key) (*T, error) {
 
 // Fetch reads an item outside any transaction. A missing one is nil.
 func Fetch[T any](ctx context.Context, db *DB, key store.Key) (*T, error) {
-	_, value, err := fetch[T](ctx, db, key)
+	_, value, err := FetchItem[T](ctx, db, key)
 	return value, err
 }
 
-func fetch[T any](ctx context.Context, db *DB, key store.Key) (store.Item, *T, error) {
-	stored, err := db.Store.Get(ctx, key)
+// FetchItem is Fetch that also returns the stored item.
+func FetchItem[T any](ctx context.Context, db *DB, key store.Key) (store.Item, *T, error) {
+	stored, err := db.get(ctx, key)
 	if err != nil {
 		return stored, nil, Transient(fmt.Errorf("read %q: %w", key.Partition, err))
 	}

@@ -146,7 +146,7 @@ func (t *Tx) commit() (contested string, err error) {
 		return "", err
 	}
 	t.call.mayHaveLanded = true
-	t.DB.announceDue(writes)
+	t.DB.announceDue(writes, nil)
 	if t.AfterDoubt != nil {
 		t.AfterDoubt()
 	}
@@ -157,7 +157,8 @@ func (t *Tx) committed(writes []store.Write) {
 	if len(writes) > 0 {
 		t.DB.counters.add(t.events)
 	}
-	t.DB.announceDue(writes)
+	t.written = writes
+	t.DB.announceDue(writes, t.announced)
 	for _, event := range t.events {
 		t.DB.log(event)
 	}
@@ -166,10 +167,18 @@ func (t *Tx) committed(writes []store.Write) {
 	}
 }
 
-func (db *DB) announceDue(writes []store.Write) {
+func (db *DB) announceDue(writes []store.Write, instead map[store.Key]int64) {
 	for _, write := range writes {
-		if due := write.Item.Indexed[store.Due]; due.Sort != "" && NumberAt(due.Sort) != Never {
-			db.config.OnDue(TimeOf(NumberAt(due.Sort)))
+		due := write.Item.Indexed[store.Due]
+		if due.Sort == "" {
+			continue
+		}
+		at, replaced := instead[write.Item.Key]
+		if !replaced {
+			at = NumberAt(due.Sort)
+		}
+		if at != 0 && at != Never {
+			db.config.OnDue(TimeOf(at))
 		}
 	}
 }

@@ -44,6 +44,8 @@ type Tx struct {
 	tableRefusals map[*store.TableWrite]error
 	events        []parley.Event
 	traced        []parley.Event
+	written       []store.Write
+	announced     map[store.Key]int64
 }
 
 // NewID gives the same ids in each try, so that a rerun finds what an earlier try has made.
@@ -60,6 +62,15 @@ func (t *Tx) MayHaveLanded() bool { return t.call.mayHaveLanded }
 
 // AssumeLanded sets MayHaveLanded, for a transaction that settles an earlier one whose reply was lost.
 func (t *Tx) AssumeLanded() { t.call.mayHaveLanded = true }
+
+// AnnounceDue makes OnDue hear that time for an item, or with 0 none, in place of the one that it is filed under.
+// A commit that gets no answer announces the filed time all the same.
+func (t *Tx) AnnounceDue(key store.Key, at int64) {
+	if t.announced == nil {
+		t.announced = map[store.Key]int64{}
+	}
+	t.announced[key] = at
+}
 
 // Permit returns nil if the transaction's caller has the right, and otherwise a refusal.
 func (t *Tx) Permit(right catalog.Right, object string) error {

@@ -21,7 +21,7 @@ func (in *Instance) startBackground(ctx context.Context) (finish func()) {
 	var workers sync.WaitGroup
 	workers.Go(func() { startEach(in.wakeups.transmit, finishing, func() { in.broker.TransmitPending(transmitting) }) })
 	ticker := time.NewTicker(flushEvery)
-	workers.Go(func() { repeat(ticker.C, finishing, func() { in.flushWakeups(waking) }) })
+	workers.Go(func() { repeat(ticker.C, in.wakeups.flush, finishing, func() { in.flushWakeups(waking) }) })
 	return func() {
 		defer stopWaking()
 		defer stopTransmitting()
@@ -55,10 +55,12 @@ func startEach(signals, end <-chan struct{}, do func()) {
 	}
 }
 
-// repeat calls do at each signal, and once more at the end.
-func repeat[Signal any](signals <-chan Signal, end <-chan struct{}, do func()) {
+// repeat calls do at each tick and signal, and once more at the end.
+func repeat(ticks <-chan time.Time, signals, end <-chan struct{}, do func()) {
 	for {
 		select {
+		case <-ticks:
+			do()
 		case <-signals:
 			do()
 		case <-end:

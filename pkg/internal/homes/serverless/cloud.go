@@ -18,6 +18,7 @@ import (
 	sqstypes "github.com/aws/aws-sdk-go-v2/service/sqs/types"
 	"github.com/aws/smithy-go/middleware"
 
+	"github.com/parleymq/parley/pkg/internal/broker"
 	"github.com/parleymq/parley/pkg/internal/rules/access"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
 )
@@ -39,6 +40,8 @@ type cloud struct {
 	inboundQueue, deadLetterQueue, wakeupQueue string
 	activationFunction, ownFunction            string
 	admins                                     access.Admins
+	// quickRecovery goes with the triggers on the table's stream.
+	quickRecovery bool
 }
 
 func cloudFromEnvironment(ctx context.Context) (*cloud, error) {
@@ -56,6 +59,7 @@ func cloudFromEnvironment(ctx context.Context) (*cloud, error) {
 		inboundQueue: variable("PARLEY_INBOUND_QUEUE"), deadLetterQueue: variable("PARLEY_DEAD_LETTER_QUEUE"),
 		wakeupQueue: variable("PARLEY_WAKEUP_QUEUE"), activationFunction: variable("PARLEY_ACTIVATION_FUNCTION"),
 		ownFunction: os.Getenv("AWS_LAMBDA_FUNCTION_NAME"), admins: access.ParseAdmins(os.Getenv("PARLEY_ADMIN_PRINCIPALS")),
+		quickRecovery: os.Getenv("PARLEY_RECOVERY") != "sweep",
 	}
 	if missing != nil {
 		return nil, missing
@@ -76,17 +80,17 @@ func withoutLineage(stack *middleware.Stack) error {
 	return nil
 }
 
-func (c *cloud) sendWakeup(ctx context.Context, delay time.Duration) error {
+func (c *cloud) sendWakeup(ctx context.Context, body string, delay time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, hintTimeout)
 	defer cancel()
 	_, err := c.sqs.SendMessage(ctx, &sqs.SendMessageInput{
-		QueueUrl: &c.wakeupQueue, MessageBody: aws.String("tick"), DelaySeconds: int32(delay.Seconds()),
+		QueueUrl: &c.wakeupQueue, MessageBody: &body, DelaySeconds: int32(delay.Seconds()),
 	})
 	return err
 }
 
 func (c *cloud) startReader(ctx context.Context, queue string) error {
-	return c.invoke(ctx, c.activationFunction, readerRequest{Queue: queue})
+	return c.invoke(ctx, c.activationFunction, broker.ReadyGroup{Queue: queue})
 }
 
 // invoke does not wait for the function.

@@ -45,6 +45,7 @@ func open(ctx context.Context, c *cloud, logger *slog.Logger) (*Instance, error)
 		Transport: transport.ByAddress{HTTP: httptransport.New(nil), SQS: sqstransport.New(c.config)},
 		Wakeups:   in.wakeups, Logger: logger, CheckHandler: c.askAboutHandler,
 		Name: c.name, Address: c.inboundQueue, Shards: shards, SpillBytes: spillBytes, Shared: true,
+		OnReady: in.wakeups.groupsReady, OnMissed: in.wakeups.askForSweep, SweepRecovers: !c.quickRecovery,
 	})
 	if err != nil {
 		return nil, err
@@ -52,7 +53,7 @@ func open(ctx context.Context, c *cloud, logger *slog.Logger) (*Instance, error)
 	in.api = api.NewHandler(api.Routes(in.broker), logger)
 	in.dispatcher = activation.New(activation.Config{
 		Broker: in.broker, Logger: logger, Builtins: builtins.All(), Functions: lambdainvoker.New(c.config),
-		ReadersPerProcess: readersPerInvocation, More: c.startReader, IndexLag: readerPatience,
+		ReadersPerProcess: readersPerInvocation, More: c.startReader, IndexLag: readerPatience, Missed: in.wakeups.askForSweep,
 	})
 	return in, nil
 }

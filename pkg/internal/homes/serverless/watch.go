@@ -12,7 +12,9 @@ import (
 // watchedStream is a batch of the stream of one of the user's tables. Any view type will do, since only keys are read.
 type watchedStream struct {
 	Records []struct {
-		EventName      string
+		EventName string
+		// Body is that of a wake-up.
+		Body           string
 		EventSourceARN string
 		Change         *struct {
 			ApproximateCreationDateTime float64
@@ -65,8 +67,15 @@ func (in *Instance) wakeUpOrFireWatches(ctx context.Context, data []byte) error 
 	if err != nil {
 		return err
 	}
-	if len(changes) == 0 {
-		return in.tick(ctx)
+	if len(changes) > 0 {
+		return in.broker.FireWatches(ctx, changes)
 	}
-	return in.broker.FireWatches(ctx, changes)
+	for _, record := range stream.Records {
+		if record.Body == sweepWakeup {
+			// A failure here must not bring the batch back: the scheduled sweep reports it.
+			in.warn("could not wake activation", in.wakeStrandedQueues(ctx))
+			break
+		}
+	}
+	return in.tick(ctx)
 }

@@ -27,6 +27,19 @@ type Store interface {
 	Discard(ctx context.Context, keys []Key) error
 }
 
+// ManyGetter is a store across a network, where one call for several items saves time.
+type ManyGetter interface {
+	// GetMany is Get for at most CommitItems distinct keys. It reads them in no order, so it may see half of a running commit,
+	// and it may leave any out.
+	GetMany(ctx context.Context, keys []Key) ([]Item, error)
+}
+
+// ManyQuerier is a store across a network that can read several index partitions side by side.
+type ManyQuerier interface {
+	// QueryIndexMany is QueryIndex for each range. The entries come in the order of their ranges.
+	QueryIndexMany(ctx context.Context, index Index, ranges []Range) ([]Entry, error)
+}
+
 // Reclaimer is a store that must be asked to give the disk space of deleted items back.
 type Reclaimer interface {
 	Reclaim(ctx context.Context) error

@@ -43,7 +43,8 @@ func (w *world) featureSteps() (steps []func(*instance)) {
 	}
 	add(w.encryption, 3, w.members.act)
 	add(w.badLink, 4, w.network.link.act)
-	add(w.activation || w.audit, 7, func(in *instance) { in.activate() })
+	add(w.activation || w.audit, 4, func(in *instance) { in.activate() })
+	add(w.activation || w.audit, 7, (*instance).wake)
 	add(w.withTimers, 3, w.timers.act)
 	add(w.withWatches, 7, w.watches.act)
 	add(w.audit, 4, w.sources.ship)

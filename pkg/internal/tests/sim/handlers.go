@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/parleymq/parley/pkg/internal/activation"
+	"github.com/parleymq/parley/pkg/internal/broker"
 	"github.com/parleymq/parley/pkg/internal/homes/builtins"
 	"github.com/parleymq/parley/pkg/internal/ports/store"
 	"github.com/parleymq/parley/pkg/parley"
@@ -23,19 +24,55 @@ func (in *instance) activate() (served bool) {
 	w := in.world
 	w.tracef("instance %d activates", in.number)
 	in.background(func(ctx context.Context, p *process) error {
-		if p.dispatcher == nil {
-			// With one reader, Serve's goroutine and the reader's never run at the same time.
-			p.dispatcher = activation.New(activation.Config{
-				Broker: p.Broker, Clock: p.DB().Clock, Builtins: builtins.All(), ReadersPerProcess: 1, StandIn: in.handlerOf,
-			})
-		}
-		queues, err := p.dispatcher.Waiting(ctx)
+		queues, err := p.readers().Waiting(ctx)
 		for _, queue := range queues {
-			served, err = true, errors.Join(err, p.dispatcher.Serve(withLanding(ctx, in.answerLanded), queue))
+			served, err = true, errors.Join(err, p.readers().Serve(withLanding(ctx, in.answerLanded), queue))
 		}
 		return err
 	})
 	return served
+}
+
+func (p *process) readers() *activation.Dispatcher {
+	if p.dispatcher == nil {
+		// With one reader, Serve's goroutine and the reader's never run at the same time.
+		p.dispatcher = activation.New(activation.Config{
+			Broker: p.Broker, Clock: p.DB().Clock, Builtins: builtins.All(), ReadersPerProcess: 1, StandIn: p.instance.handlerOf,
+		})
+	}
+	return p.dispatcher
+}
+
+// noteReady keeps the wake-ups that name a group with a handler, as an asynchronous invoke does.
+func (p *process) noteReady(groups []broker.ReadyGroup) {
+	for _, group := range groups {
+		if group.Queue != clientQueue && group.Queue != watchQueue && (group.Queue != serverQueue || p.instance.world.activation) {
+			p.instance.wakeups = append(p.instance.wakeups, group)
+		}
+	}
+}
+
+// wake takes a wake-up, mostly the latest. It may be lost, or come again at any later time.
+func (in *instance) wake() {
+	w := in.world
+	if len(in.wakeups) == 0 {
+		return
+	}
+	i := len(in.wakeups) - 1
+	if w.fault("wake-up overtaken", 10) {
+		i = w.random.IntN(len(in.wakeups))
+	}
+	named := in.wakeups[i]
+	if !w.fault("wake-up repeated", 10) {
+		in.wakeups = slices.Delete(in.wakeups, i, i+1)
+	}
+	if w.fault("wake-up lost", 10) {
+		return
+	}
+	w.mark("wake-up names a group")
+	in.background(func(ctx context.Context, p *process) error {
+		return p.readers().ServeGroup(withLanding(ctx, in.answerLanded), named)
+	})
 }
 
 func (in *instance) handlerOf(queue string) activation.Invoke {

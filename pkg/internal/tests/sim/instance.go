@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/parleymq/parley/pkg/internal/broker"
 	"github.com/parleymq/parley/pkg/internal/broker/inspect"
 	"github.com/parleymq/parley/pkg/internal/files/catalogfile"
 	"github.com/parleymq/parley/pkg/internal/ports/blob/memblob"
@@ -47,6 +48,9 @@ type instance struct {
 	// handlersSince has when each running handler was called, and answers what notes a handler's commit, by its journal row.
 	handlersSince []time.Time
 	answers       map[string]func()
+
+	// wakeups are those on their way to activation.
+	wakeups []broker.ReadyGroup
 
 	idle   []*process
 	backup *backup

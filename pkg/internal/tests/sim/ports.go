@@ -53,6 +53,21 @@ func (s faultyStore) Get(ctx context.Context, key store.Key) (store.Item, error)
 	return s.instance.items.Get(ctx, key)
 }
 
+// GetMany reads in any order, with other steps in between, and may leave an item out.
+func (s faultyStore) GetMany(ctx context.Context, keys []store.Key) (items []store.Item, err error) {
+	w := s.instance.world
+	for _, i := range w.random.Perm(len(keys)) {
+		item, err := s.Get(ctx, keys[i])
+		if err != nil {
+			return nil, err
+		}
+		if !w.fault("item left out of a read", 2) {
+			items = append(items, item)
+		}
+	}
+	return items, nil
+}
+
 func (s faultyStore) Query(ctx context.Context, within store.Range) ([]store.Item, error) {
 	if err := s.before(); err != nil {
 		return nil, err

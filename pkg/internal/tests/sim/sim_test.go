@@ -32,6 +32,7 @@ var expectedMarks = []string{
 	"recovery", "late join", "second join", "rotation", "revocation", "move", "slow link", "peer hangs", "healthy pair",
 	"handler called", "handler fails", "handler unreachable", "handler outlasts its lease", "timer fired", "timer cancelled",
 	"watch fired by data", "watch fired by timeout", "changes repeated", "audit row",
+	"wake-up names a group", "wake-up lost", "wake-up repeated", "wake-up overtaken", "item left out of a read",
 }
 
 // A seed makes much garbage and keeps little, so collecting seldom saves time.

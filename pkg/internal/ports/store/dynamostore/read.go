@@ -3,10 +3,13 @@ package dynamostore
 import (
 	"context"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/parleymq/parley/pkg/internal/ports/store"
 )
@@ -26,6 +29,45 @@ func (s *Store) Get(ctx context.Context, key store.Key) (store.Item, error) {
 		return store.Item{Key: key}, s.failure(err)
 	}
 	return decodeItem(output.Item)
+}
+
+// GetMany implements store.ManyGetter. It leaves out what DynamoDB has not processed.
+func (s *Store) GetMany(ctx context.Context, keys []store.Key) ([]store.Item, error) {
+	wanted, absent := types.KeysAndAttributes{ConsistentRead: aws.Bool(true)}, map[store.Key]bool{}
+	for _, key := range keys {
+		if possible(key) {
+			wanted.Keys, absent[key] = append(wanted.Keys, encodeKey(key)), true
+		}
+	}
+	if len(wanted.Keys) == 0 {
+		return nil, ctx.Err()
+	}
+	output, err := s.client.BatchGetItem(ctx, &dynamodb.BatchGetItemInput{RequestItems: map[string]types.KeysAndAttributes{s.table: wanted}})
+	if err != nil {
+		return nil, s.failure(err)
+	}
+	var items []store.Item
+	// The one table may come back under its name or its ARN.
+	for _, found := range output.Responses {
+		for _, stored := range found {
+			item, err := decodeItem(stored)
+			if err != nil {
+				return nil, err
+			}
+			items, absent[item.Key] = append(items, item), false
+		}
+	}
+	for _, left := range output.UnprocessedKeys {
+		for _, key := range left.Keys {
+			absent[tableSchema.keyIn(key)] = false
+		}
+	}
+	for _, key := range keys {
+		if absent[key] {
+			items = append(items, store.Item{Key: key})
+		}
+	}
+	return items, nil
 }
 
 // Query implements store.Store.
@@ -55,6 +97,22 @@ func (s *Store) QueryIndex(ctx context.Context, index store.Index, within store.
 		return nil, err
 	}
 	return entries, nil
+}
+
+// QueryIndexMany implements store.ManyQuerier.
+func (s *Store) QueryIndexMany(ctx context.Context, index store.Index, ranges []store.Range) ([]store.Entry, error) {
+	found := make([][]store.Entry, len(ranges))
+	var queries errgroup.Group
+	for i, within := range ranges {
+		queries.Go(func() (err error) {
+			found[i], err = s.QueryIndex(ctx, index, within)
+			return err
+		})
+	}
+	if err := queries.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.Concat(found...), nil
 }
 
 // walk visits a range up to its limit. Only a page without a last key ends it: any page may be short or empty.

@@ -36,6 +36,17 @@ func (s *Store) Get(ctx context.Context, key store.Key) (store.Item, error) {
 	return s.get(key), ctx.Err()
 }
 
+// GetMany implements store.ManyGetter, so that the quickest tests read ahead as on AWS.
+func (s *Store) GetMany(ctx context.Context, keys []store.Key) (items []store.Item, err error) {
+	items = make([]store.Item, len(keys))
+	for i, key := range keys {
+		if items[i], err = s.Get(ctx, key); err != nil {
+			return nil, err
+		}
+	}
+	return items, nil
+}
+
 // Query implements store.Store.
 func (s *Store) Query(ctx context.Context, within store.Range) ([]store.Item, error) {
 	s.mutex.RLock()

@@ -20,6 +20,7 @@ import (
 func Run(t *testing.T, open func(*testing.T) store.Store) {
 	for name, test := range map[string]func(*testing.T, store.Store){
 		"an item comes back as it was put":          roundTrip,
+		"several items come in one call":            getMany,
 		"each action honours its condition":         conditions,
 		"a commit is all or nothing":                atomicity,
 		"concurrent commits are isolated":           isolation,
