@@ -666,6 +666,7 @@ components:
         dialogs: {type: array, items: {$ref: "#/components/schemas/GroupDialog"}}
         messages: {type: array, items: {$ref: "#/components/schemas/Received"}}
         checkpoint: {type: integer, format: int64, description: "The group's last checkpoint op, or 0"}
+        pause_seconds: {type: number, description: "With no messages, where waiting is billed: receive without a wait, and pause up to this long in between"}
     HandlerAnswer:
       type: object
       description: Ops and consumed, or retry_after_seconds alone. An empty object consumes the batch.
@@ -1070,6 +1071,7 @@ components:
         address: {type: string, description: Where other instances reach this one}
         revision: {type: integer, description: "Absent from the first release; 2 from an instance that can send and keep the audit's receipts"}
         version: {type: string, description: "The build, as parley version names it; absent from the first release"}
+        metered: {type: boolean, description: "Each call is billed, as on a stack on AWS"}
     Caller:
       type: object
       required: [name, time]

@@ -172,6 +172,8 @@ type Health struct {
 	Revision int `json:"revision,omitempty"`
 	// Version names the instance's build, as parley version does. The first release leaves it out.
 	Version string `json:"version,omitempty"`
+	// Metered says that each call is billed, as on a stack on AWS.
+	Metered bool `json:"metered,omitempty"`
 }
 
 // Caller is whom an instance takes a client for.

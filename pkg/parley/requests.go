@@ -104,6 +104,9 @@ type Batch struct {
 	Messages  []Received      `json:"messages"`
 	// Checkpoint is the group's last Op.Checkpoint, or 0. It is nil without a group.
 	Checkpoint *int64 `json:"checkpoint,omitempty"`
+	// PauseSeconds comes with no messages from an instance that is billed for a receive's wait, as a stack on AWS is.
+	// An idle reader should then receive without a wait, and pause up to that long in between.
+	PauseSeconds float64 `json:"pause_seconds,omitempty"`
 }
 
 // GroupDialog is an open dialog of a group.

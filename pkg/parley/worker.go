@@ -35,11 +35,13 @@ type worker struct {
 	WorkOptions
 	handler Handler
 	client  *Client
+	pacer   turns.Pacer
 }
 
 // Work receives from a queue and runs the handler until ctx ends, and then returns nil. A handler that is
 // interrupted spends no attempt. Work waits out an instance that is down or a queue that is off,
 // and returns an error only for what waiting cannot fix, such as an unknown queue or a missing right.
+// On AWS, where waiting is billed, idle readers share one receive every two seconds.
 func (h Handler) Work(ctx context.Context, client *Client, options WorkOptions) error {
 	if options.Readers < 0 {
 		return &Error{Code: ErrMalformed.Code, Message: "Readers: must not be negative"}
@@ -60,20 +62,25 @@ func (h Handler) Work(ctx context.Context, client *Client, options WorkOptions) 
 }
 
 func (w *worker) read(ctx context.Context) error {
-	request := ReceiveRequest{
-		Queue: w.Queue, Max: w.MaxMessages, WaitSeconds: workerWait.Seconds(), LeaseSeconds: w.Lease.Seconds(), Narrow: true,
-	}
+	request := ReceiveRequest{Queue: w.Queue, Max: w.MaxMessages, LeaseSeconds: w.Lease.Seconds(), Narrow: true}
 	receiving, cancel := contexts.WithGrace(ctx, workerWait+finishWithin)
 	defer cancel()
-	for ctx.Err() == nil {
-		batch, err := w.client.Receive(receiving, request)
-		if batch.Lease != "" {
+	for {
+		if request.WaitSeconds = w.pacer.Next(ctx, workerWait).Seconds(); ctx.Err() != nil {
+			return nil
+		}
+		switch batch, err := w.client.Receive(receiving, request); {
+		case batch.Lease != "":
+			w.pacer.Found()
 			w.report(ctx, w.runTurn(ctx, batch))
-		} else if err != nil && !w.waitOut(ctx, err) {
+			// The turn's commit may have left work, whatever the other readers found meanwhile.
+			w.pacer.Found()
+		case err == nil:
+			w.pacer.Empty(batch.PauseSeconds)
+		case !w.waitOut(ctx, err):
 			return err
 		}
 	}
-	return nil
 }
 
 // waitOut pauses and returns true if the error is temporary.

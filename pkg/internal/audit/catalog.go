@@ -20,6 +20,8 @@ const (
 	messagesPerTurn = 32
 	// firstMessagesPerTurn is what the first release set.
 	firstMessagesPerTurn = 8
+	// An embedded master's readers need the processor. On AWS they mostly wait for the table, and start only as sources need them.
+	masterReaders, meteredMasterReaders = 4, 64
 )
 
 func readCatalog(ctx context.Context, client *parley.Client) (catalog.Document, error) {
@@ -31,12 +33,16 @@ func readCatalog(ctx context.Context, client *parley.Client) (catalog.Document, 
 	return current, err
 }
 
-func masterCatalog(current catalog.Document, unencrypted []string) catalog.Document {
+func masterCatalog(current catalog.Document, unencrypted []string, health parley.Health) catalog.Document {
 	service := orExisting(current.Services, catalog.Service{
 		Name: MasterService, Queue: masterQueue, Contracts: []string{Contract}, Send: []string{catalog.Members},
 	})
 	back := orExisting(current.Routes, routing.Route{Name: "parley_audit_children", Address: routing.Transport})
-	document := sharedCatalog(current, masterQueue, masterTable, 4)
+	readers := masterReaders
+	if health.Metered {
+		readers = meteredMasterReaders
+	}
+	document := sharedCatalog(current, masterQueue, masterTable, readers)
 	if unencrypted != nil {
 		back.Allow, service.Send = unencrypted, slices.DeleteFunc(service.Send, isPublic)
 	}
@@ -88,6 +94,9 @@ func sharedCatalog(current catalog.Document, queue, table string, readers int) c
 	read := orExisting(current.Queues, catalog.Queue{Name: queue, Poison: catalog.PoisonOff, Activation: handler})
 	if read.Activation != nil && read.Activation.MaxMessages == firstMessagesPerTurn {
 		read.Activation.MaxMessages = messagesPerTurn
+		if read.Activation.Readers() == masterReaders && queue == masterQueue {
+			read.Activation.MaxReaders = &readers
+		}
 	}
 	return catalog.Document{
 		MessageTypes: []catalog.MessageType{{Name: messageType}},

@@ -97,7 +97,11 @@ func InitMaster(ctx context.Context, client *parley.Client, options MasterOption
 	if err != nil {
 		return result, err
 	}
-	if _, err := client.ApplyCatalog(ctx, items.Encode(masterCatalog(current, options.Unencrypted)), parley.ApplyOptions{}); err != nil {
+	health, err := client.Health(ctx)
+	if err != nil {
+		return result, err
+	}
+	if _, err := client.ApplyCatalog(ctx, items.Encode(masterCatalog(current, options.Unencrypted, health)), parley.ApplyOptions{}); err != nil {
 		return result, err
 	}
 	if _, err := Adopt(ctx, client); err != nil {

@@ -38,7 +38,12 @@ type Shipper struct {
 	instance string
 	// asks is false on an instance of the first release, which would fail the dialog at a receipt.
 	asks bool
+	// CommitEvery is the least time from one batch to the next that is not full. It is 0 unless the child is billed by the call.
+	CommitEvery time.Duration
 }
+
+// meteredCommitEvery is the pace of a source that trickles into a stack on AWS, where a commit costs much the same whatever it holds.
+const meteredCommitEvery = 5 * time.Second
 
 // OpenShipper creates the catalog objects that the child lacks.
 func OpenShipper(ctx context.Context, client *parley.Client, options ShipperOptions) (*Shipper, error) {
@@ -50,6 +55,9 @@ func OpenShipper(ctx context.Context, client *parley.Client, options ShipperOpti
 		return nil, err
 	}
 	shipper := &Shipper{Client: client, Options: options, instance: health.Name, asks: health.Revision >= 2 && !options.NoReceipts}
+	if health.Metered {
+		shipper.CommitEvery = meteredCommitEvery
+	}
 	return shipper, prepareChild(ctx, client, options)
 }
 

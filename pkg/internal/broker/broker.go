@@ -53,6 +53,8 @@ type Config struct {
 	Address string
 	// Shared says that other processes use the store too, so that waiting receives poll and the catalog is re-read.
 	Shared bool
+	// Metered tells clients that each call, and the time that it waits, is billed.
+	Metered bool
 	// SpillBytes is the size above which a segment goes to a blob. The default, and the most, is 256 KiB.
 	SpillBytes int
 	// FirstRetry is the delay before the first retransmission. The default is 4 seconds.
@@ -162,7 +164,9 @@ func (b *Broker) Health(ctx context.Context) (parley.Health, error) {
 	if err := b.db.CheckRunning(ctx); err != nil {
 		return parley.Health{}, err
 	}
-	return parley.Health{Status: "ok", Name: b.db.Name(), Broker: b.ID(), Address: b.config.Address, Revision: revision}, nil
+	return parley.Health{
+		Status: "ok", Name: b.db.Name(), Broker: b.ID(), Address: b.config.Address, Revision: revision, Metered: b.config.Metered,
+	}, nil
 }
 
 // Permit checks a right of the context's caller, for a call that does not go through the broker's own checks.

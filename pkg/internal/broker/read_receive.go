@@ -27,6 +27,8 @@ const (
 	maxCandidates = 256
 	firstPoll     = 50 * time.Millisecond
 	slowestPoll   = time.Second
+	// meteredPause trades an idle reader's bill against the wait of the first message after a quiet spell.
+	meteredPause = 2 * time.Second
 )
 
 // receiveParams is a checked receive request.
@@ -42,7 +44,11 @@ func emptyBatch() parley.Batch { return parley.Batch{Messages: []parley.Received
 
 // Receive leases the best ready group and returns its messages, waiting for one as long as the request allows.
 func (b *Broker) Receive(ctx context.Context, request parley.ReceiveRequest) (parley.Batch, error) {
-	return b.receive(ctx, receiveParams{ReceiveRequest: request, nonce: b.db.RandomNumber()})
+	batch, err := b.receive(ctx, receiveParams{ReceiveRequest: request, nonce: b.db.RandomNumber()})
+	if b.config.Metered && batch.Lease == "" && err == nil {
+		batch.PauseSeconds = meteredPause.Seconds()
+	}
+	return batch, err
 }
 
 func (b *Broker) receive(ctx context.Context, params receiveParams) (parley.Batch, error) {

@@ -41,6 +41,7 @@ type queueReaders struct {
 	relay  *Relay
 	logger *slog.Logger
 	stop   context.CancelFunc
+	pacer  turns.Pacer
 
 	mutex            sync.Mutex
 	running, waiting int
@@ -104,9 +105,13 @@ func (q *queueReaders) request(wait time.Duration) parley.ReceiveRequest {
 func (q *queueReaders) read(ctx context.Context) {
 	receiving, cancel := contexts.WithGrace(ctx, receiveWait+time.Second)
 	defer cancel()
-	for ctx.Err() == nil {
-		batch, err := q.relay.client.Receive(receiving, q.request(receiveWait))
+	for wait := q.pacer.Next(ctx, receiveWait); ctx.Err() == nil; wait = q.pacer.Next(ctx, receiveWait) {
+		batch, err := q.relay.client.Receive(receiving, q.request(wait))
+		if batch.Lease == "" && err == nil {
+			q.pacer.Empty(batch.PauseSeconds)
+		}
 		if batch.Lease != "" {
+			q.pacer.Found()
 			q.addWaiting(-1)
 			q.spawn(ctx)
 			err = q.work(ctx, batch)

@@ -7,10 +7,14 @@ import (
 
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/changefile"
+	"github.com/parleymq/parley/pkg/internal/kit/contexts"
 )
 
 // lingerTime is how long a change from a slow pipe waits for others to share its batch.
 const lingerTime = 200 * time.Millisecond
+
+// finishWithin is how long a run that is stopped goes on storing its last batch.
+const finishWithin = 3 * time.Second
 
 // arrival is an event, with how many the reader had skipped by then.
 type arrival struct {
@@ -25,29 +29,37 @@ func (s *Source) pump(ctx context.Context, input *reader, done handled) error {
 	arrivals := readAhead(ctx, input, done)
 	var waiting batch
 	var linger <-chan time.Time
+	var flushedAt time.Time
+	// A run that is stopped still stores the changes that wait for their batch, since a pipe cannot give them again.
+	finishing, cancel := contexts.WithGrace(ctx, finishWithin)
+	defer cancel()
+	flush := func() error {
+		linger, flushedAt = nil, time.Now()
+		return s.flush(finishing, waiting.take())
+	}
 	for {
 		var err error
 		select {
 		case <-ctx.Done():
-			return ctx.Err()
+			return cmp.Or(flush(), ctx.Err())
 		case <-s.reports.C:
 			err = s.ReportIfAlive(ctx)
 		case <-linger:
-			err = s.flush(ctx, waiting.take())
+			err = flush()
 		case next, open := <-arrivals:
 			if !open {
 				s.result.Skipped += input.Skipped
-				return cmp.Or(s.flush(ctx, waiting.take()), ctx.Err(), unlessEOF(input.Err()))
+				return cmp.Or(flush(), ctx.Err(), unlessEOF(input.Err()))
 			}
 			change, refusal := s.prepare(next.Event)
 			if refusal != nil {
 				s.result.Skipped += next.skipped
-				return cmp.Or(s.flush(ctx, waiting.take()), refusal)
+				return cmp.Or(flush(), refusal)
 			}
 			if waiting.add(change) {
-				err = s.flush(ctx, waiting.take())
+				err = flush()
 			} else if len(waiting.changes) == 1 {
-				linger = time.After(lingerTime)
+				linger = time.After(max(lingerTime, time.Until(flushedAt.Add(s.shipper.CommitEvery))))
 			}
 		}
 		if err != nil {

@@ -93,7 +93,9 @@ type capture struct {
 	reshippedAt time.Time
 	// vouchedFor is the time up to which the looks have found all gaps.
 	vouchedFor time.Time
-	result     Result
+	// shipAt is when the next batch may follow one that was not full.
+	shipAt time.Time
+	result Result
 }
 
 func open(ctx context.Context, shipper *audit.Shipper, options Options) (*capture, error) {
@@ -232,8 +234,25 @@ func (c *capture) upkeep(ctx context.Context, changes *logReader) error {
 	return changes.report(ctx)
 }
 
-// shipSome numbers and ships one batch, and reports whether more is waiting.
+// shipSome ships one batch of changes and one of messages, and reports whether more is waiting.
 func (c *capture) shipSome(ctx context.Context, changes *logReader) (more bool, err error) {
+	if now := time.Now(); c.Once || !now.Before(c.shipAt) {
+		before := c.result
+		if more, err = c.shipBatch(ctx, changes); err != nil {
+			return false, err
+		}
+		if !more && c.result != before {
+			c.shipAt = now.Add(c.shipper.CommitEvery)
+		}
+	}
+	moreMessages, err := c.relay.Step(ctx, c.db)
+	relayed := c.relay.Result()
+	c.result.Messages, c.result.Refused, c.result.Handled = relayed.Messages, relayed.Refused, relayed.Handled
+	return more || moreMessages, err
+}
+
+// shipBatch numbers and ships one batch of changes.
+func (c *capture) shipBatch(ctx context.Context, changes *logReader) (more bool, err error) {
 	numbered, err := c.number(ctx, changes.shipped)
 	if pgdb.HasCode(err, "42883") {
 		// A look puts a dropped function back.
@@ -244,12 +263,6 @@ func (c *capture) shipSome(ctx context.Context, changes *logReader) (more bool, 
 	if err != nil {
 		return false, err
 	}
-	moreChanges, err := changes.shipChanges(ctx)
-	if err != nil {
-		return false, err
-	}
-	moreMessages, err := c.relay.Step(ctx, c.db)
-	relayed := c.relay.Result()
-	c.result.Messages, c.result.Refused, c.result.Handled = relayed.Messages, relayed.Refused, relayed.Handled
-	return numbered == audit.BatchChanges || moreChanges || moreMessages, err
+	more, err = changes.shipChanges(ctx)
+	return more || numbered == audit.BatchChanges, err
 }

@@ -1,10 +1,12 @@
 package postgres_test
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -83,6 +85,7 @@ func TestCoverage(t *testing.T) {
 	runCases(t, map[string]func(*testing.T, *rig){
 		"upkeep":           recordsNoGapForUpkeep,
 		"ddl":              recordsHarmlessMigrationsAsDDL,
+		"metered":          pacesATrickleButNoBacklog,
 		"running":          mendsWhileRunningAndSnapshotsAgain,
 		"long transaction": spansATransactionThatOutlastsALook,
 		"unmendable":       keepsRecordingAGapThatItCannotClose,
@@ -151,6 +154,26 @@ func mendsWhileRunningAndSnapshotsAgain(t *testing.T, r *rig) {
 	r.await(audit.Insert, 1)
 	Equal(t, stop().Gaps, 1)
 	r.expect(`begin_snapshot >`, `begin_snapshot >`, `snapshot >{"id":7,"v":null}`, inserted(8))
+}
+
+func pacesATrickleButNoBacklog(t *testing.T, r *rig) {
+	r.capture()
+	r.db.Do(fmt.Sprintf(`INSERT INTO t SELECT generate_series(1, %d)`, audit.BatchChanges+1))
+	ctx, stop := context.WithCancel(t.Context())
+	var rounds atomic.Int64
+	shipper, options, ended := r.Child.Shipper("shop"), r.options, make(chan error)
+	shipper.CommitEvery, options.Once, options.Poll, options.Problem = time.Hour, false, time.Millisecond, func(error) { rounds.Add(1) }
+	go func() { ended <- ErrorOf(postgres.Run(ctx, shipper, options)) }()
+	r.await(audit.Insert, audit.BatchChanges+1)
+	r.db.Do(`DELETE FROM t WHERE id = 1`)
+	before := rounds.Load()
+	Eventually(t, "capture has gone round", func() bool { return rounds.Load() > before+3 })
+	stop()
+	Check(t, <-ended)
+	deletes := reading.Query{Ops: []audit.Op{audit.Delete}}
+	Equal(t, len(r.Rows(deletes)), 0)
+	r.capture()
+	Equal(t, len(r.Rows(deletes)), 1)
 }
 
 func spansATransactionThatOutlastsALook(t *testing.T, r *rig) {
