@@ -14,7 +14,7 @@ import (
 const bodyBytes = 256
 
 var (
-	runFor = flag.Duration("for", 1500*time.Millisecond, "how long each measurement lasts")
+	runFor = flag.Duration("for", time.Second, "how long each measurement lasts")
 	rounds = flag.Int("rounds", 3, "how many measurements each figure is the median of")
 )
 
