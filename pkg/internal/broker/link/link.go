@@ -42,7 +42,8 @@ type Links struct {
 
 // New returns Links that have nothing to send yet.
 func New(segments *state.Segments, trust *trust.Manager, config Config) *Links {
-	return &Links{config: config, db: segments.DB, segments: segments, trust: trust, scheduler: flow.New[Job](segments.DB.Clock.Now, config.OnPending)}
+	scheduler := flow.New[Job](segments.DB.Clock.Now, config.OnPending)
+	return &Links{config: config, db: segments.DB, segments: segments, trust: trust, scheduler: scheduler}
 }
 
 // Enqueue takes a job whose claim is durable.

@@ -96,7 +96,8 @@ func deriveWrappingKey(n int) *wrappingKey {
 	key := &wrappingKey{PublicKey: rsa.PublicKey{N: big.NewInt(1), E: 65537}}
 	for candidate := math.MaxUint64 - uint64(n)<<32; len(key.primes) < 48; candidate -= 2 {
 		prime := new(big.Int).SetUint64(candidate)
-		if exponent := new(big.Int).ModInverse(big.NewInt(65537), new(big.Int).SetUint64(candidate-1)); exponent != nil && prime.ProbablyPrime(0) {
+		exponent := new(big.Int).ModInverse(big.NewInt(65537), new(big.Int).SetUint64(candidate-1))
+		if exponent != nil && prime.ProbablyPrime(0) {
 			key.primes, key.exponents = append(key.primes, prime), append(key.exponents, exponent)
 			key.N.Mul(key.N, prime)
 		}

@@ -27,7 +27,8 @@ const shortSeeds = 25
 var expectedMarks = []string{
 	"interleaved", "crash", "port error", "conflict", "reply lost", "commit lands late", "half a commit seen", "index lags",
 	"stream record lost", "frame dropped", "frame repeated", "frame repeated days later", "frame overtaken", "frame deduplicated",
-	"frame refused", "answer lost", "connection refused", "large message", "days pass", "restore", "lease lost", "commit with next", "rollback", "resend",
+	"frame refused", "answer lost", "connection refused", "large message", "days pass", "restore",
+	"lease lost", "commit with next", "rollback", "resend",
 	"error 1", "error -8462", "error -8489", "error -9719", "error -9720",
 	"recovery", "late join", "second join", "rotation", "revocation", "move", "slow link", "peer hangs", "healthy pair",
 	"handler called", "handler fails", "handler unreachable", "handler outlasts its lease", "timer fired", "timer cancelled",

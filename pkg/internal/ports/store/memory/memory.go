@@ -82,9 +82,10 @@ func (s *Store) Commit(ctx context.Context, writes []store.Write) error {
 		}
 	}
 	for _, write := range writes {
-		if write.Action == store.Put {
+		switch write.Action {
+		case store.Put:
 			s.add(write.Item)
-		} else if write.Action == store.Delete {
+		case store.Delete:
 			s.remove(write.Item.Key)
 		}
 	}
