@@ -78,6 +78,11 @@ Parameters:
     Default: alarms
     AllowedValues: [none, alarms, dashboard]
     Description: Four custom metrics with an alarm each, those and a dashboard, or none. CloudWatch bills for each.
+  Recovery:
+    Type: String
+    Default: sweep
+    AllowedValues: [sweep, quick]
+    Description: When a function dies in mid-call, its work goes on within two minutes (sweep), or within 30 seconds for more a message (quick).
   LogRetentionDays:
     Type: Number
     Default: 30
@@ -129,6 +134,7 @@ Conditions:
   EndsAuditDialogs: !Not [!Equals [!Ref EndAuditDialogs, ""]]
   HasMetrics: !Not [!Equals [!Ref Metrics, none]]
   HasDashboard: !Equals [!Ref Metrics, dashboard]
+  RecoversQuickly: !Equals [!Ref Recovery, quick]
   HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
 
 Globals:
@@ -152,6 +158,7 @@ Globals:
         PARLEY_DEAD_LETTER_QUEUE: !Ref DeadLetterQueue
         PARLEY_WAKEUP_QUEUE: !Ref WakeupQueue
         PARLEY_ACTIVATION_FUNCTION: !Sub ${AWS::StackName}-activation
+        PARLEY_RECOVERY: !Ref Recovery
         PARLEY_ADMIN_PRINCIPALS: !Join [",", !Ref AdminPrincipals]
 
 Resources:
@@ -371,6 +378,7 @@ Resources:
           Type: DynamoDB
           Properties:
             Stream: !If [CreatesTable, !GetAtt Table.StreamArn, !Ref ExistingTableStreamArn]
+            Enabled: !If [RecoversQuickly, true, false]
             StartingPosition: TRIM_HORIZON
             BatchSize: 100
             # By then most segments are acknowledged and gone, and need no second transmission.
@@ -442,6 +450,7 @@ Resources:
           Type: DynamoDB
           Properties:
             Stream: !If [CreatesTable, !GetAtt Table.StreamArn, !Ref ExistingTableStreamArn]
+            Enabled: !If [RecoversQuickly, true, false]
             StartingPosition: TRIM_HORIZON
             BatchSize: 100
             # By then the commit's own wake-up has had most groups taken.
@@ -1178,6 +1187,9 @@ Outputs:
   BucketName:
     Description: The bucket of large messages, which is retained when the stack is deleted.
     Value: !If [CreatesBucket, !Ref Bucket, !Ref ExistingBucket]
+  RecoveryMode:
+    Description: The Recovery parameter. With sweep, the triggers on the table's stream are disabled.
+    Value: !Ref Recovery
   LogGroupName:
     Description: The logs of all functions.
     Value: !Ref Logs

@@ -124,10 +124,9 @@ func TestTheStreamTransmitsForASenderThatDied(t *testing.T) {
 	west.expect(t, "follows")
 }
 
-func TestTheSweepMakesUpForALostStream(t *testing.T) {
+func TestTheSweepMakesUpForASenderThatDied(t *testing.T) {
 	r := emulated(t)
 	lonely := r.ownStack(t, nil)
-	lonely.LoseStream.Store(true)
 	sender, far := regions{east: lonely, west: r.west}.farParties(t)
 	var handled atomic.Int32
 	activated := lonely.newActivatedParty(t, func(batch parley.Batch) parley.Answer {
@@ -140,6 +139,48 @@ func TestTheSweepMakesUpForALostStream(t *testing.T) {
 	Check(t, lonely.RunSchedule(everyMinute))
 	far.expect(t, "to another region")
 	Eventually(t, "the handler has run", func() bool { return handled.Load() == 1 })
+}
+
+// The rig runs no sweep in these, and the stack has no trigger on its stream.
+func TestARepeatedSendMakesUpForASenderThatDied(t *testing.T) {
+	r := emulated(t)
+	lonely := r.ownStack(t, nil)
+	sender, far := regions{east: lonely, west: r.west}.farParties(t)
+	var handled atomic.Int32
+	activated := lonely.newActivatedParty(t, func(parley.Batch) parley.Answer {
+		handled.Add(1)
+		return parley.Answer{}
+	})
+	handles := []string{sender.begin(t, activated), sender.begin(t, far)}
+	var kills atomic.Int32
+	r.inject(t, func(call rig.Call) rig.Fault {
+		if call.Function == "SendFunction" && call.IsCommit() && kills.Add(-1) >= 0 {
+			return rig.KillAfter
+		}
+		return rig.NoFault
+	})
+	kills.Store(1)
+	sender.send(t, handles[0], "to a handler")
+	Eventually(t, "the handler has run", func() bool { return handled.Load() == 1 })
+	kills.Store(1)
+	sender.send(t, handles[1], "to another region")
+	far.expect(t, "to another region")
+}
+
+func TestAFrameThatSQSRefusesIsSentAgainWithoutASweep(t *testing.T) {
+	r := emulated(t)
+	sender, far := regions{east: r.ownStack(t, nil), west: r.west}.farParties(t)
+	handle := sender.begin(t, far, texts("opens the dialog")...)
+	far.expect(t, "opens the dialog")
+	sender.awaitAcknowledgements(t)
+	r.inject(t, func(call rig.Call) rig.Fault {
+		if call.Function == "SendFunction" && call.IsFrame() {
+			return rig.Deny
+		}
+		return rig.NoFault
+	})
+	sender.send(t, handle, "follows")
+	far.expect(t, "follows")
 }
 
 func TestACommitIsTransmittedWhileItsNextReceiveWaits(t *testing.T) {

@@ -83,7 +83,8 @@ func (r *regions) start(ctx context.Context) (err error) {
 	if r.cloud, err = rig.Start(); err != nil {
 		return err
 	}
-	if r.east, err = r.deploy(ctx, "east", "us-east-1", map[string]string{"EndAuditDialogs": nightly}); err == nil {
+	// One stack has each kind of recovery.
+	if r.east, err = r.deploy(ctx, "east", "us-east-1", map[string]string{"EndAuditDialogs": nightly, "Recovery": "quick"}); err == nil {
 		r.west, err = r.deploy(ctx, "west", "eu-west-1", map[string]string{"ApiType": "REST"})
 	}
 	return err

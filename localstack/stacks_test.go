@@ -53,12 +53,15 @@ func (in *instance) writeCanaries(t *testing.T) canaries {
 	}
 	c := canaries{client: dynamodb.NewFromConfig(in.config), keys: map[string]map[string]types.AttributeValue{}}
 	described := Must(cloudformation.NewFromConfig(in.config).DescribeStacks(t.Context(), &cloudformation.DescribeStacksInput{StackName: &in.stack}))(t)
+	triggers := map[string]string{"the stream to transmit": "out#" + rand.Text(), "the stream to activation": rand.Text(), "the sweep": "sweep"}
 	for _, output := range described.Stacks[0].Outputs {
 		if *output.OutputKey == "TableName" {
 			c.table = output.OutputValue
+		} else if *output.OutputKey == "RecoveryMode" && *output.OutputValue == "sweep" {
+			triggers = map[string]string{"the sweep": "sweep"}
 		}
 	}
-	for trigger, sort := range map[string]string{"the stream to transmit": "out#" + rand.Text(), "the stream to activation": rand.Text(), "the sweep": "sweep"} {
+	for trigger, sort := range triggers {
 		c.keys[trigger] = map[string]types.AttributeValue{"pk": text("canary"), "sk": text(sort)}
 		item := maps.Clone(c.keys[trigger])
 		item["ttl"], item["v"] = number(time.Now().Add(time.Hour).Unix()), number(1)
@@ -95,7 +98,7 @@ func TestBothStreamTriggersAndTheSweepRun(t *testing.T) {
 
 func TestDeadTriggersLeaveTheirCanaries(t *testing.T) {
 	t.Parallel()
-	in := emulated(t).ownStack(t, nil)
+	in := emulated(t).ownStack(t, map[string]string{"Recovery": "quick"})
 	in.LoseStream.Store(true)
 	written, p := in.writeCanaries(t), in.newParty(t)
 	p.begin(t, p, texts("other work")...)
@@ -108,7 +111,7 @@ func TestDeadTriggersLeaveTheirCanaries(t *testing.T) {
 // The suite runs again in another process, which knows the rig's stacks only by their names, as it would know a user's.
 func TestTheSuiteChecksStacksThatItDidNotDeploy(t *testing.T) {
 	r := emulated(t)
-	stacks := []*instance{r.ownStack(t, nil), r.ownStack(t, map[string]string{"ApiType": "REST"})}
+	stacks := []*instance{r.ownStack(t, nil), r.ownStack(t, map[string]string{"ApiType": "REST", "Recovery": "quick"})}
 	// The largest bodies have crossed the rig already, and take long.
 	suite := exec.CommandContext(t.Context(), Must(os.Executable())(t), "-test.v", "-test.skip", "TestTheLargestBodies")
 	suite.Env = append(os.Environ(), r.cloud.Environment(ownRegion)...)

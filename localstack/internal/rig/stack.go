@@ -89,9 +89,11 @@ func heldByMoto(template *Template) *Template {
 	return held
 }
 
-// publishURL lets clients find the rig's gateway, and the table, by the stack's name.
+// publishURL lets clients find the rig's gateway, the table and the kind of recovery by the stack's name.
 func (s *Stack) publishURL(held *Template) error {
-	held.Outputs = map[string]struct{ Value any }{"ApiUrl": {s.URL}, "TableName": {s.Outputs["TableName"]}}
+	held.Outputs = map[string]struct{ Value any }{
+		"ApiUrl": {s.URL}, "TableName": {s.Outputs["TableName"]}, "RecoveryMode": {s.Outputs["RecoveryMode"]},
+	}
 	input := &cloudformation.UpdateStackInput{StackName: &s.Name, TemplateBody: aws.String(string(jsonOf(held)))}
 	_, err := cloudformation.NewFromConfig(s.cloud.Config(s.Region)).UpdateStack(s.ctx, input)
 	return err

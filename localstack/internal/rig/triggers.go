@@ -9,6 +9,7 @@ import (
 // trigger is an event source mapping.
 type trigger struct {
 	EventSourceArn, FunctionName   string
+	Enabled                        *bool
 	BatchSize                      int
 	MaximumBatchingWindowInSeconds int
 	MaximumRetryAttempts           *int
@@ -30,6 +31,9 @@ func (s *Stack) startTriggers() error {
 			if !t.function.authorize(action, t.EventSourceArn) {
 				return fmt.Errorf("%s cannot be created: its function's role lacks %s", id, action)
 			}
+		}
+		if t.Enabled != nil && !*t.Enabled {
+			continue
 		}
 		s.working.Go(func() {
 			if err := poll(t); s.ctx.Err() == nil {
