@@ -3,7 +3,7 @@
 # The tiers of docs/testing.md.
 
 # Linking takes half of make quick's time, so it leaves out the packages whose every test would skip.
-ALL_SKIPPED := emulator|onetomany|postgres-inbox|saga|audit/postgres|relay|s3blob|dynamostore|upgrade|packages
+ALL_SKIPPED := emulator|onetomany|postgres-cache|postgres-saga|saga|audit/postgres|relay|s3blob|dynamostore|upgrade|packages
 
 # With PARLEY_TOOLS pointing nowhere, a test that needs an emulator and does not skip fails on every machine.
 quick:
@@ -33,7 +33,7 @@ INSTALL := go run ./internal/tools/install
 
 # Chromium, PgBouncer and systemd-analyze are system packages. Without the right to install them, their tests fail and say so, and the others still run.
 tools:
-	@$(INSTALL) python kms lambda postgres duckdb dynoxide openapi-typescript nfpm >/dev/null
+	@$(INSTALL) python psycopg kms lambda postgres duckdb dynoxide openapi-typescript nfpm >/dev/null
 	@missing=; $(INSTALL) chromium >/dev/null 2>&1 || missing="chromium fonts-liberation"; \
 	$(INSTALL) pgbouncer >/dev/null 2>&1 || missing="$$missing pgbouncer"; \
 	command -v systemd-analyze >/dev/null || missing="$$missing systemd"; \

@@ -1,4 +1,4 @@
-// Package sagatest puts examples/saga through its paces, in whichever home it runs.
+// Package sagatest runs examples/saga and examples/postgres-saga, in whichever home.
 package sagatest
 
 import (

@@ -10,6 +10,7 @@ import (
 
 const (
 	duckDBVersion        = "1.5.1"
+	psycopgVersion       = "3.2"
 	motoVersion          = "5.1.22"
 	nfpmVersion          = "v2.48.0"
 	lambdaRuntimeVersion = "v0.0.0-20261030222936-bef5c4ba774d"
@@ -19,20 +20,28 @@ const (
 var Python = Tool{Name: "moto-" + motoVersion, Program: "bin/python", Fill: func(directory string) error {
 	// These have the same names on conda-forge and PyPI.
 	others := []string{"flask", "flask-cors", "cfn-lint", "aws-sam-translator", "mypy"}
-	condaErr := fromCondaForge(directory, append(others, "python=3.12", "moto="+motoVersion)...)
+	return pythonWith(directory, append(others, "moto="+motoVersion), append(others, "moto[server]=="+motoVersion))
+}}
+
+// Psycopg is an interpreter that has the PostgreSQL driver psycopg.
+var Psycopg = Tool{Name: "psycopg-" + psycopgVersion, Program: "bin/python", Fill: func(directory string) error {
+	return pythonWith(directory, []string{"psycopg=" + psycopgVersion}, []string{"psycopg[binary]==" + psycopgVersion + ".*"})
+}}
+
+func pythonWith(directory string, fromConda, fromPyPI []string) error {
+	condaErr := fromCondaForge(directory, append([]string{"python=3.12"}, fromConda...)...)
 	if condaErr == nil {
 		return nil
 	}
 	err := run(exec.Command("python3", "-m", "venv", "--clear", directory))
 	if err == nil {
-		install := []string{"-m", "pip", "install", "--quiet", "moto[server]==" + motoVersion}
-		err = run(exec.Command(filepath.Join(directory, "bin", "python"), append(install, others...)...))
+		err = run(exec.Command(filepath.Join(directory, "bin", "python"), append([]string{"-m", "pip", "install", "--quiet"}, fromPyPI...)...))
 	}
 	if err != nil {
 		return fmt.Errorf("it takes micromamba, or Python 3.11 or later with venv: %w", errors.Join(condaErr, err))
 	}
 	return nil
-}}
+}
 
 // KMS is the emulator in internal/emulator/localkms, built from the repository's root. Change its name whenever that changes.
 var KMS = Tool{Name: "local-kms-2a5e92d09ab6-1", Program: "localkms", Fill: func(directory string) error {

@@ -42,8 +42,8 @@ type WatchOp struct {
 // WatchCause is why a watch has fired, as in QueryNotification.
 type WatchCause struct {
 	Type   string `json:"type,omitempty"`
-	Source string `json:"source"`
-	Info   string `json:"info"`
+	Source string `json:"source,omitempty"`
+	Info   string `json:"info,omitempty"`
 }
 
 // QueryNotification says why a watch has fired.

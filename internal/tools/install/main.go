@@ -30,7 +30,7 @@ func provide(name string) (string, error) {
 	}
 	tool, ok := map[string]tools.Tool{
 		"python": tools.Python, "kms": tools.KMS, "lambda": tools.LambdaRuntime, "postgres": tools.PostgreSQL, "duckdb": tools.DuckDB,
-		"dynoxide": tools.Dynoxide, "openapi-typescript": tools.OpenAPITypeScript, "nfpm": tools.NFPM,
+		"dynoxide": tools.Dynoxide, "openapi-typescript": tools.OpenAPITypeScript, "nfpm": tools.NFPM, "psycopg": tools.Psycopg,
 	}[name]
 	if !ok {
 		return "", fmt.Errorf("no tool is named %q", name)

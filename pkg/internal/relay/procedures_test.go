@@ -199,7 +199,7 @@ func replaysOpsThatAnErrorHasOvertaken(t *testing.T, r *rig) {
 	Contains(t, fmt.Sprint(dropped), "if_open dropped 1 message")
 }
 
-func neverSeesWhatItHasRemoved(t *testing.T, r *rig) {
+func neverSeesWhatItHasRemoved(_ *testing.T, r *rig) {
 	r.procedure(`CASE body WHEN 'set' THEN PERFORM parley.set_timer('late', '1 minute');
 		WHEN 'cancel' THEN PERFORM parley.cancel_timer('late'); WHEN 'bye' THEN PERFORM parley.end_dialog(); ELSE END CASE;`)
 	handle := r.begin("Orders", "set")
@@ -212,7 +212,7 @@ func neverSeesWhatItHasRemoved(t *testing.T, r *rig) {
 	r.expectLog("set", "cancel", "bye")
 }
 
-func commitsNothingAfterLosingItsLease(t *testing.T, r *rig) {
+func commitsNothingAfterLosingItsLease(_ *testing.T, r *rig) {
 	r.procedure(`PERFORM parley.reply(body);`)
 	r.begin("Orders", "a")
 	r.onCommit = func(parley.CommitRequest) error {

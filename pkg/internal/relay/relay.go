@@ -39,6 +39,8 @@ const (
 	upkeepEvery  = time.Minute
 	firstPause   = 100 * time.Millisecond
 	longestPause = 5 * time.Second
+	// answerWithin is how long the database may take over what needs no time, before its connection is given up.
+	answerWithin = 30 * time.Second
 )
 
 // Options configure a relay. Only DSN and Source are required.
@@ -61,7 +63,7 @@ type Options struct {
 	// Refresh is the pause between two reads of the catalog, if not two seconds.
 	Refresh time.Duration
 	Logger  *slog.Logger
-	// Problem, unless nil, hears the cause of each outage that Run waits out, and nil after each round of work.
+	// Problem, unless nil, hears the cause of each outage, in place of the instance's status, and nil after each round of work.
 	Problem func(cause error)
 }
 
@@ -138,16 +140,15 @@ func (r *Relay) Run(ctx context.Context) error {
 		if db, err = r.reconnect(ctx, db); err == nil {
 			more, err = r.Step(ctx, db)
 		}
-		if r.options.Problem != nil {
-			r.options.Problem(err)
-		}
 		switch {
 		case ctx.Err() != nil && !r.options.Once:
 			return nil
 		case err == nil && !more && r.options.Once:
 			return nil
 		case err == nil:
-			failures = 0
+			if failures = 0; r.options.Problem != nil {
+				r.options.Problem(nil)
+			}
 		case r.options.Once || !pgdb.IsOutage(db, err):
 			return err
 		default:
@@ -173,7 +174,9 @@ func (r *Relay) reconnect(ctx context.Context, db *pgx.Conn) (*pgx.Conn, error) 
 
 // Interrupted shows an outage of the database in the instance's status, until the next Step.
 func (r *Relay) Interrupted(ctx context.Context, cause error) {
-	if _, ofBroker := errors.AsType[*parley.Error](cause); !ofBroker && !pgdb.HasCode(cause, "40", "55") {
+	if _, ofBroker := errors.AsType[*parley.Error](cause); r.options.Problem != nil {
+		r.options.Problem(cause)
+	} else if !ofBroker && !pgdb.HasCode(cause, "40", "55") {
 		r.refreshAt = time.Time{}
 		r.report(ctx, databaseUnreachable, "", "the relay cannot use its database: "+cause.Error())
 	}
@@ -187,6 +190,9 @@ type work struct {
 }
 
 func (r *Relay) poll(ctx context.Context, db *pgx.Conn) (found work, err error) {
+	// After a failover the old connection can hang without an error.
+	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+	defer cancel()
 	var source, broker string
 	err = db.QueryRow(ctx, `
 		SELECT source, broker, stream, unnumbered, coalesce(last_position, 0), coalesce(last_numbered_at, 'epoch'), watches_due FROM parley.poll()`).

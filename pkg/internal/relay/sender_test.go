@@ -1,11 +1,16 @@
 package relay_test
 
 import (
+	"crypto/sha256"
 	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/internal/pgtest"
+	"github.com/parleymq/parley/internal/servertest"
 	"github.com/parleymq/parley/pkg/internal/relay"
 	"github.com/parleymq/parley/pkg/internal/tests/brokertest"
 	"github.com/parleymq/parley/pkg/internal/tests/formats"
@@ -173,4 +178,26 @@ func upgradesFromTheScript(t *testing.T, r *rig) {
 	app.Do(`SELECT parley.send_refused()`)
 	r.relay()
 	r.expect("mail", "refused")
+}
+
+func runsWithoutTheAdminRight(t *testing.T, r *rig) {
+	guarded := servertest.Start(t, "shop")
+	r.URL, r.options.TakeOver = guarded.URL, true
+	apply := func(catalog string) {
+		file := filepath.Join(t.TempDir(), "catalog.yaml")
+		Check(t, os.WriteFile(file, []byte(catalog), 0o600))
+		guarded.Must("apply", file)
+	}
+	apply(shopCatalog)
+	r.relay()
+	Must(guarded.Client.Begin(t.Context(), parley.BeginRequest{From: "Web", To: "Orders", Messages: brokertest.Texts("a")}))(t)
+	r.token = "token-of-the-relay"
+	apply(strings.Replace(blockWith(t, "postgres-messages.md", "yaml", "grants"), "sha256:…", fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(r.token))), 1))
+
+	r.procedure(`PERFORM parley.begin_dialog('pay', 'Bank'), parley.send_on('pay', body);
+		PERFORM parley.send('Orders', 'Bank', 'k', body), parley.send('Web', 'Bank', 'k', 'not its queue');`)
+	Equal(t, r.relay(), relay.Result{Handled: 1, Messages: 1, Refused: 1})
+	Equal(t, r.db.Texts(`SELECT unnest(services) FROM parley.catalog`), []string{"Orders"})
+	status := Must(Must(parley.NewClient(r.URL, parley.WithToken(r.token)))(t).Status(t.Context(), parley.StatusOptions{}))(t)
+	Contains(t, fmt.Sprint(status.Problems), "send_refused", "forbidden")
 }

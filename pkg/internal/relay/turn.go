@@ -161,6 +161,8 @@ func (q *queueReaders) call(ctx context.Context, batch parley.Batch) (answer, er
 }
 
 func (q *queueReaders) transact(ctx context.Context, db *pgxpool.Conn, batch parley.Batch, most int) (done answer, err error) {
+	ctx, cancel := context.WithTimeout(ctx, q.timeout+answerWithin)
+	defer cancel()
 	// The lease stays here: a procedure has no way to commit in the broker but its verbs.
 	shown := batch
 	shown.Lease, shown.State = "", nil

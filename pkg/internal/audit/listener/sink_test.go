@@ -4,10 +4,8 @@ import (
 	"bufio"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"os/exec"
 	"regexp"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -139,21 +137,11 @@ func BenchmarkSerialSender(b *testing.B) {
 			b.Fatal("the listener refuses")
 		}
 		if sent == 5000 {
-			early = peakMegabytes(b, s.listener.Process.Pid)
+			early = servertest.PeakMegabytes(b, s.listener.Process.Pid)
 		}
 	}
 	b.ReportMetric(float64(sent)/b.Elapsed().Seconds(), "events/s")
 	b.ReportMetric(early, "peak-MB-at-5000")
-	b.ReportMetric(peakMegabytes(b, s.listener.Process.Pid), "peak-MB-at-end")
+	b.ReportMetric(servertest.PeakMegabytes(b, s.listener.Process.Pid), "peak-MB-at-end")
 	s.awaitChanges(sent + 1)
-}
-
-func peakMegabytes(b *testing.B, pid int) (megabytes float64) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	if err != nil {
-		b.Skip("it reads the listener's memory from /proc")
-	}
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	Must(fmt.Sscan(rest, &megabytes))(b)
-	return megabytes / 1024
 }

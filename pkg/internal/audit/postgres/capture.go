@@ -100,15 +100,15 @@ type capture struct {
 
 func open(ctx context.Context, shipper *audit.Shipper, options Options) (*capture, error) {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	if options.Problem == nil {
-		options.Problem = func(error) {}
-	}
 	options.Look = cmp.Or(options.Look, lookEvery)
 	c := &capture{Options: options, shipper: shipper, warned: map[int64]bool{}}
 	c.relay = relay.New(shipper.Client, relay.Options{
 		DSN: options.DSN, Source: shipper.Options.Source, Unencrypted: shipper.Options.Unencrypted, Once: options.Once,
-		Keep: max(options.Keep, time.Nanosecond), Logger: options.Logger,
+		Keep: max(options.Keep, time.Nanosecond), Logger: options.Logger, Problem: options.Problem,
 	})
+	if c.Problem == nil {
+		c.Problem = func(error) {}
+	}
 	return c, c.connect(ctx)
 }
 
@@ -144,7 +144,6 @@ func Run(ctx context.Context, shipper *audit.Shipper, options Options) (Result, 
 			}
 			pause = max(firstPause, backoff.Delay(pause, longestPause, 1))
 			c.Logger.Warn("capture is interrupted and will go on", "error", err.Error())
-			c.Problem(err)
 			c.relay.Interrupted(ctx, err)
 		}
 		_ = clock.System{}.Pause(ctx, pause) // the next round meets the end of ctx

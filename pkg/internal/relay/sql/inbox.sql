@@ -27,7 +27,8 @@ BEGIN
     RETURN taken IS NOT NULL;
 END $$;
 
-CREATE FUNCTION parley.take(message jsonb) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION parley.take(message jsonb) RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     IF message ?& '{id,kind,service,sequence,enqueued_at}' IS NOT TRUE THEN
         RAISE invalid_parameter_value USING MESSAGE = 'parley.take: this is not one of a batch''s messages',
@@ -45,7 +46,8 @@ BEGIN
 END $$;
 
 -- The group's ops that the broker has not applied. Those of a message that an operator has skipped are left out.
-CREATE FUNCTION parley.unapplied(batch jsonb) RETURNS SETOF parley.ops LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION parley.unapplied(batch jsonb) RETURNS SETOF parley.ops LANGUAGE plpgsql STABLE
+    SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     ids text[] := parley.ids_of(batch);
     checkpoint bigint := batch ->> 'checkpoint';
@@ -194,6 +196,11 @@ BEGIN
     RETURN answer - 'checkpoint';
 END $$;
 
+CREATE FUNCTION parley.new_ops(of_message text) RETURNS SETOF parley.ops LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM parley.ops WHERE message = of_message AND number IS NULL;
+END $$;
+
 -- Calls a procedure for the first messages of a batch, and returns the answer. It keeps the connection's search path for the procedure.
 CREATE FUNCTION parley.run(procedure regprocedure, batch jsonb, most integer) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
@@ -219,7 +226,7 @@ BEGIN
             EXECUTE call USING received || place;
         END IF;
         handled := handled || (received ->> 'id');
-        FOR recorded IN SELECT * FROM parley.ops WHERE message = received ->> 'id' AND number IS NULL LOOP
+        FOR recorded IN SELECT * FROM parley.new_ops(received ->> 'id') LOOP
             ops := ops + 1;
             bytes := bytes + recorded.bytes;
             IF recorded.kind = 'begin' OR recorded.dialog <> ALL (touched) THEN

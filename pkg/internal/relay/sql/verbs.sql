@@ -1,11 +1,13 @@
 -- What a handler calls after parley.take. Each verb checks an op, and records it under the message that is being handled.
+--
+-- The inbox is often empty when a plan is made, and large soon after, so the functions that search it rule out a scan.
 
 CREATE FUNCTION parley.body(message jsonb) RETURNS bytea LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT coalesce(decode(message ->> 'base64', 'base64'), convert_to(coalesce(message ->> 'text', (message -> 'json')::text, ''), 'UTF8'))
 $$;
 
 -- The setting only points at the row, so that it cannot name a message of another transaction.
-CREATE FUNCTION parley.current_message(verb text) RETURNS parley.inbox LANGUAGE plpgsql AS $$
+CREATE FUNCTION parley.current_message(verb text) RETURNS parley.inbox LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     taken parley.inbox;
 BEGIN
@@ -23,7 +25,7 @@ CREATE FUNCTION parley.fits(ops bigint, dialogs bigint, bytes bigint) RETURNS bo
 $$;
 
 CREATE FUNCTION parley.record_op(verb text, taken parley.inbox, of_kind text, on_dialog text, fields jsonb) RETURNS void
-    LANGUAGE plpgsql AS $$
+    LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     -- The broker measures a request as it would be within a JSON string.
     INSERT INTO parley.ops (message, kind, dialog, op, bytes)
@@ -109,7 +111,8 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION parley.record_send(verb text, name text, form text, body bytea, of_type text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION parley.record_send(verb text, name text, form text, body bytea, of_type text) RETURNS void
+    LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     taken parley.inbox := parley.current_message(verb);
     target text := parley.dialog_named(verb, taken, name);
