@@ -71,17 +71,25 @@ func TestWriteOutbox(t *testing.T) {
 	db.Do(`DELETE FROM orders WHERE id = 1; INSERT INTO orders VALUES (3, 'it''s pending, é'); TRUNCATE orders;
 		SELECT parley.send('Db', 'Mail', 'k', jsonb_build_object('pending', 9007199254740993))`)
 
-	dump := Must(exec.Command("pg_dump", "--column-inserts", "--no-owner", dsn).Output())(t)
-	// Only psql understands the lines that start with a backslash.
-	dump = regexp.MustCompile(`(?m)^(\\|--).*\n`).ReplaceAll(dump, nil)
-	writeNew(t, "outbox.sql", regexp.MustCompile(`\n{3,}`).ReplaceAll(dump, []byte("\n\n")))
+	writeNew(t, "outbox.sql", dumpOf(t, dsn))
 	s.pack(t, directory, "outbox.zip", outboxManifest{Now: s.Clock.Now().Add(time.Second)})
 	finishOutbox(t, directory, dsn)
 }
 
+func dumpOf(t *testing.T, dsn string) []byte {
+	dump := Must(exec.Command("pg_dump", "--column-inserts", "--no-owner", dsn).Output())(t)
+	// Only psql understands the lines that start with a backslash.
+	dump = regexp.MustCompile(`(?m)^(\\|--).*\n`).ReplaceAll(dump, nil)
+	return regexp.MustCompile(`\n{3,}`).ReplaceAll(dump, []byte("\n\n"))
+}
+
 func (s site) capture(t *testing.T, dsn string) postgres.Result {
+	return s.captureWith(t, postgres.Options{DSN: dsn, Tables: []string{"orders"}, Snapshot: true})
+}
+
+func (s site) captureWith(t *testing.T, options postgres.Options) postgres.Result {
 	shipper := Must(audit.OpenShipper(AsAdmin(t), clientOf(t, s.child), audit.ShipperOptions{Source: "shop"}))(t)
-	options := postgres.Options{DSN: dsn, Tables: []string{"orders"}, Snapshot: true, Once: true, Keep: time.Hour}
+	options.Once, options.Keep = true, time.Hour
 	result := Must(postgres.Run(AsAdmin(t), shipper, options))(t)
 	s.storeAudit(t)
 	return result
