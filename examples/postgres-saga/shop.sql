@@ -43,7 +43,8 @@ BEGIN
     SELECT * INTO saga FROM sagas WHERE group_id = message ->> 'group';
     CASE
     WHEN message ->> 'type' = 'Order' THEN
-        INSERT INTO sagas VALUES (message ->> 'group', (body ->> 'id')::integer, body ->> 'item', message ->> 'handle') RETURNING * INTO saga;
+        INSERT INTO sagas VALUES (message ->> 'group', (body ->> 'id')::integer, body ->> 'item', message ->> 'handle')
+            RETURNING * INTO saga;
         UPDATE stock SET available = available - 1 WHERE item = saga.item AND available > 0 RETURNING price INTO amount;
         IF NOT FOUND THEN
             CALL finish(saga, 'out of stock');

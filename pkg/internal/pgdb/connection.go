@@ -58,7 +58,8 @@ func Connect(ctx context.Context, dsn, application string) (*pgx.Conn, error) {
 	}
 	var version int
 	var encoding string
-	err = db.QueryRow(ctx, `SELECT current_setting('server_version_num')::int, current_setting('server_encoding')`).Scan(&version, &encoding)
+	err = db.QueryRow(ctx, `SELECT current_setting('server_version_num')::int, current_setting('server_encoding')`).
+		Scan(&version, &encoding)
 	switch {
 	case err != nil:
 	case version < oldestServer:

@@ -52,7 +52,8 @@ func FunctionsOf(sql string) string {
 // DropFunctions is the SQL that drops the functions which a script defines.
 func DropFunctions(sql string) string {
 	return `DO $$ BEGIN
-		EXECUTE (SELECT coalesce('DROP FUNCTION ' || string_agg(oid::regprocedure::text, ', '), '') FROM pg_proc WHERE ` + FunctionsOf(sql) + `);
+		EXECUTE (SELECT coalesce('DROP FUNCTION ' || string_agg(oid::regprocedure::text, ', '), '')
+			FROM pg_proc WHERE ` + FunctionsOf(sql) + `);
 	END $$`
 }
 

@@ -53,7 +53,8 @@ func (r *Relay) copyCatalog(ctx context.Context, db database) (*catalogCopy, err
 		return nil, fmt.Errorf("read the catalog: %w", err)
 	}
 	var copied bool
-	if err = db.QueryRow(ctx, `SELECT EXISTS (SELECT FROM parley.catalog WHERE digest = $1)`, current.digest).Scan(&copied); err == nil && !copied {
+	err = db.QueryRow(ctx, `SELECT EXISTS (SELECT FROM parley.catalog WHERE digest = $1)`, current.digest).Scan(&copied)
+	if err == nil && !copied {
 		_, err = pgdb.Exec(ctx, db, `SELECT parley.copy_catalog($1, $2, $3)`, text, current.digest, !r.options.Unencrypted)
 	}
 	if err == nil {
@@ -81,7 +82,8 @@ func (r *Relay) followCatalog(ctx context.Context, db *pgx.Conn, current *catalo
 			continue
 		}
 		wanted[queue.Name] = queueSettings{
-			queue: queue.Name, procedure: procedure, maxReaders: activation.Readers(), maxMessages: activation.MaxMessages, timeout: activation.Timeout(),
+			queue: queue.Name, procedure: procedure,
+			maxReaders: activation.Readers(), maxMessages: activation.MaxMessages, timeout: activation.Timeout(),
 		}
 	}
 	trouble := strings.Join(troubles, "; ")

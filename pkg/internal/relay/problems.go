@@ -16,7 +16,7 @@ const (
 )
 
 var fixes = map[string]string{
-	sendRefused:          "mend the cause and run SELECT parley.send_refused() in the database, or delete the row to let the later messages go on",
+	sendRefused:          "mend the cause and run SELECT parley.send_refused(), or delete the row to let the later messages go on",
 	procedureUnavailable: "create the procedure with one jsonb argument, and let the relay's role execute it",
 	databaseUnreachable:  "bring the database back; the relay reconnects by itself",
 }

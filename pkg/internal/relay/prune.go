@@ -35,7 +35,8 @@ type inboxRow struct {
 // took itself stays for another hour, since a reader that has lost its lease may yet try to take it.
 func (r *Relay) pruneInbox(ctx context.Context, db *pgx.Conn) (more bool, err error) {
 	found, _ := db.Query(ctx, `
-		SELECT service, coalesce(handle, ''), coalesce(queue, ''), coalesce(group_id, ''), id, kind, sequence, enqueued_at, by_relay, consumed
+		SELECT service, coalesce(handle, ''), coalesce(queue, ''), coalesce(group_id, ''),
+			id, kind, sequence, enqueued_at, by_relay, consumed
 		FROM parley.inbox WHERE due_at <= now() ORDER BY due_at LIMIT $1`, inboxRowsAtOnce) // the error comes with the rows
 	rows, err := pgx.CollectRows(found, pgx.RowToStructByPos[inboxRow])
 	if err != nil || len(rows) == 0 {
@@ -69,7 +70,8 @@ func (r *Relay) pruneInbox(ctx context.Context, db *pgx.Conn) (more bool, err er
 	}
 	return len(rows) == inboxRowsAtOnce, pgdb.Transact(ctx, db, pgx.ReadCommitted, "", func(tx pgx.Tx) error {
 		_, err := tx.Exec(ctx, `
-			UPDATE parley.inbox SET consumed = id = ANY ($2), due_at = now() + CASE WHEN id = ANY ($2) THEN interval '1 hour' ELSE '1 minute' END
+			UPDATE parley.inbox SET consumed = id = ANY ($2),
+				due_at = now() + CASE WHEN id = ANY ($2) THEN interval '1 hour' ELSE '1 minute' END
 			WHERE id = ANY ($1) AND NOT consumed`, asked, append([]string{}, consumed...))
 		if err == nil {
 			_, err = tx.Exec(ctx, `SELECT parley.forget($1)`, expired)
@@ -104,7 +106,8 @@ func (r *Relay) markConsumed(ctx context.Context, from origin, rows []*inboxRow)
 			row.Consumed = group.WaitingSince.IsZero() || group.WaitingSince.After(row.EnqueuedAt.Add(time.Millisecond))
 		case member < 0:
 			// A dialog in any other state has moved to another group between the two reads.
-			row.Consumed = slices.Contains([]parley.DialogState{"", parley.StateClosed, parley.StateDisconnectedOutbound, parley.StateError}, dialog.State)
+			ended := []parley.DialogState{"", parley.StateClosed, parley.StateDisconnectedOutbound, parley.StateError}
+			row.Consumed = slices.Contains(ended, dialog.State)
 		case row.Kind == parley.KindMessage:
 			row.Consumed = row.Sequence < group.Dialogs[member].Consumed
 		default:
@@ -115,7 +118,9 @@ func (r *Relay) markConsumed(ctx context.Context, from origin, rows []*inboxRow)
 }
 
 // first is the zero value if the listing is empty.
-func first[T any](ctx context.Context, listing func(context.Context, parley.Filter) (parley.Page[T], error), filter parley.Filter) (item T, err error) {
+func first[T any](
+	ctx context.Context, listing func(context.Context, parley.Filter) (parley.Page[T], error), filter parley.Filter,
+) (item T, err error) {
 	for item, err = range parley.All(ctx, listing, filter) {
 		break
 	}

@@ -63,7 +63,8 @@ func (s *sender) release(ctx context.Context, tx pgx.Tx) (bool, error) {
 	})
 	if refusal != nil {
 		s.refused++
-		_, err = tx.Exec(ctx, `UPDATE parley.refused SET waiting = false, reason = $2, refused_at = now() WHERE id = $1`, rows[0].ID, reasonOf(refusal))
+		_, err = tx.Exec(ctx, `UPDATE parley.refused SET waiting = false, reason = $2, refused_at = now() WHERE id = $1`,
+			rows[0].ID, reasonOf(refusal))
 	}
 	return len(rows) > 0, err
 }

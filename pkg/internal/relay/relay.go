@@ -195,7 +195,8 @@ func (r *Relay) poll(ctx context.Context, db *pgx.Conn) (found work, err error) 
 	defer cancel()
 	var source, broker string
 	err = db.QueryRow(ctx, `
-		SELECT source, broker, stream, unnumbered, coalesce(last_position, 0), coalesce(last_numbered_at, 'epoch'), watches_due FROM parley.poll()`).
+		SELECT source, broker, stream, unnumbered, coalesce(last_position, 0), coalesce(last_numbered_at, 'epoch'), watches_due
+		FROM parley.poll()`).
 		Scan(&source, &broker, &found.stream, &found.unnumbered, &found.last.Position, &found.last.NumberedAt, &found.watchesDue)
 	if err != nil {
 		return found, err

@@ -91,7 +91,8 @@ func (r *Relay) install(ctx context.Context, db *pgx.Conn) error {
 
 func (r *Relay) claim(ctx context.Context, tx pgx.Tx) error {
 	var source, broker, name, original string
-	err := tx.QueryRow(ctx, `SELECT source, broker, current_database(), coalesce(database, current_database()) FROM parley.capture, parley.relay`).
+	err := tx.QueryRow(ctx, `
+		SELECT source, broker, current_database(), coalesce(database, current_database()) FROM parley.capture, parley.relay`).
 		Scan(&source, &broker, &name, &original)
 	switch {
 	case err != nil:
@@ -100,7 +101,7 @@ func (r *Relay) claim(ctx context.Context, tx pgx.Tx) error {
 	case broker != r.broker && r.options.TakeOver:
 		_, err = tx.Exec(ctx, `UPDATE parley.capture SET broker = $1`, r.broker)
 	case broker != r.broker:
-		err = fmt.Errorf("database %s is relayed to the instance with broker id %s; to replace that instance, give --take-over", name, broker)
+		err = fmt.Errorf("database %s is relayed to the instance with broker id %s; to replace it, give --take-over", name, broker)
 	case name != original && !r.options.TakeOver:
 		err = fmt.Errorf("database %s is a copy or a restore of database %s; if it replaces the original, give --take-over", name, original)
 	}

@@ -89,7 +89,8 @@ func (s *sender) step(ctx context.Context, db *pgx.Conn, found work) (more bool,
 	} else if caughtUp && !s.mayRelease {
 		return false, nil
 	}
-	err = pgdb.Transact(ctx, db, pgx.ReadCommitted, `LOCK TABLE parley.relay IN EXCLUSIVE MODE`, func(tx pgx.Tx) error { return s.round(ctx, tx) })
+	const lock = `LOCK TABLE parley.relay IN EXCLUSIVE MODE`
+	err = pgdb.Transact(ctx, db, pgx.ReadCommitted, lock, func(tx pgx.Tx) error { return s.round(ctx, tx) })
 	if errors.Is(err, parley.ErrConditionFailed) {
 		// An earlier commit was still on its way when the bookmark was read.
 		s.located, err = false, nil
@@ -102,7 +103,8 @@ func (s *sender) round(ctx context.Context, tx pgx.Tx) error {
 		return err
 	}
 	if released := s.bookmark.Value.Released; len(released) > 0 {
-		if deleted, err := tx.Exec(ctx, `DELETE FROM parley.refused WHERE id = ANY ($1)`, released); err != nil || deleted.RowsAffected() > 0 {
+		deleted, err := tx.Exec(ctx, `DELETE FROM parley.refused WHERE id = ANY ($1)`, released)
+		if err != nil || deleted.RowsAffected() > 0 {
 			return err
 		}
 	}
@@ -142,8 +144,8 @@ func (s *sender) locate(ctx context.Context, tx pgx.Tx) (err error) {
 		return err
 	}
 	if !s.located && s.through.Position != mark.Position {
-		s.Logger.Warn("the log no longer has the last message sent, so the database or the instance was restored; going on from what the log has",
-			"position", mark.Position)
+		s.Logger.Warn("the log no longer has the last message sent, so the database or the instance was restored; "+
+			"going on from what the log has", "position", mark.Position)
 	}
 	s.located = true
 	return nil
@@ -164,7 +166,8 @@ func (s *sender) readLog(ctx context.Context, tx pgx.Tx) ([]outgoing, error) {
 	return pgx.CollectRows(found, func(from pgx.CollectableRow) (row outgoing, err error) {
 		var xid int64
 		var madeAt time.Time
-		err = from.Scan(&row.ID, &row.Position, &row.NumberedAt, &row.Op, &row.Envelope, &row.Body, &xid, &madeAt, &row.IsAside, &row.IsHeld)
+		err = from.Scan(&row.ID, &row.Position, &row.NumberedAt, &row.Op, &row.Envelope, &row.Body,
+			&xid, &madeAt, &row.IsAside, &row.IsHeld)
 		digest := sha256.Sum256(fmt.Appendf(nil, "%d %d %d", row.ID, xid, madeAt.UnixMicro()))
 		row.OutboxID = fmt.Sprintf("%s/%x", s.stream, digest[:8])
 		return row, err
@@ -280,8 +283,9 @@ func reasonOf(refusal error) string {
 func (s *sender) prune(ctx context.Context, db *pgx.Conn) error {
 	for s.located {
 		pruned, err := pgdb.Exec(ctx, db, `
-			DELETE FROM parley.log WHERE lane = 'messages' AND numbered_at <= least($2, now() - make_interval(secs => $3)) AND position = ANY (ARRAY(
-				SELECT position FROM parley.log WHERE lane = 'messages' AND position < $1 ORDER BY position LIMIT $4))`,
+			DELETE FROM parley.log WHERE lane = 'messages' AND numbered_at <= least($2, now() - make_interval(secs => $3))
+				AND position = ANY (ARRAY(
+					SELECT position FROM parley.log WHERE lane = 'messages' AND position < $1 ORDER BY position LIMIT $4))`,
 			s.through.Position, s.through.NumberedAt, s.Keep.Seconds(), pruneRows)
 		if err != nil || pruned < pruneRows {
 			return err

@@ -69,7 +69,8 @@ func (q *queueReaders) turn(ctx context.Context, batch parley.Batch) (parley.Bat
 }
 
 func isBrokerOutage(err error) bool {
-	return parley.IsTemporary(err) || errors.Is(err, parley.ErrInternal) || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+	return parley.IsTemporary(err) || errors.Is(err, parley.ErrInternal) ||
+		errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
 }
 
 // isConflict reports whether the database gave a transaction up for the sake of another.
@@ -182,8 +183,8 @@ func (q *queueReaders) transact(ctx context.Context, db *pgxpool.Conn, batch par
 		// Besides checking the ops, this shows that the lease held after the messages were taken, so no other reader has consumed them.
 		checking, cancel := context.WithTimeout(ctx, checkWithin)
 		defer cancel()
-		_, err := q.relay.client.Commit(checking, parley.CommitRequest{Lease: batch.Lease, Consumed: &done.Consumed, Ops: done.Ops, DryRun: true})
-		if err != nil {
+		dryRun := parley.CommitRequest{Lease: batch.Lease, Consumed: &done.Consumed, Ops: done.Ops, DryRun: true}
+		if _, err := q.relay.client.Commit(checking, dryRun); err != nil {
 			return fmt.Errorf("the broker does not take the procedure's ops: %w", err)
 		}
 		return nil

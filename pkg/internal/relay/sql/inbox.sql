@@ -110,7 +110,8 @@ BEGIN
         ELSIF is_new AND recorded.kind = 'send' AND dialog ? 'contract' THEN
             PERFORM parley.check_type(verb, dialog ->> 'contract', dialog ? 'initiator', op -> 'messages' -> 0 ->> 'type');
         ELSIF recorded.kind = 'end' AND dialog IS NOT NULL THEN
-            dialogs := (SELECT jsonb_object_agg(key, CASE value WHEN dialog THEN value || '{"ended": true}' ELSE value END) FROM jsonb_each(dialogs));
+            dialogs := (SELECT jsonb_object_agg(key, CASE value WHEN dialog THEN value || '{"ended": true}' ELSE value END)
+                FROM jsonb_each(dialogs));
         END IF;
         op := op || jsonb_build_object('handle', coalesce(dialog ->> 'handle',
             CASE WHEN recorded.dialog LIKE '@%' THEN '00000000-0000-4000-8000-000000000000' ELSE recorded.dialog END));
@@ -196,7 +197,8 @@ BEGIN
     RETURN answer - 'checkpoint';
 END $$;
 
-CREATE FUNCTION parley.new_ops(of_message text) RETURNS SETOF parley.ops LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
+CREATE FUNCTION parley.new_ops(of_message text) RETURNS SETOF parley.ops
+    LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     RETURN QUERY SELECT * FROM parley.ops WHERE message = of_message AND number IS NULL;
 END $$;

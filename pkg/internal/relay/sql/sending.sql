@@ -3,7 +3,8 @@
 CREATE FUNCTION parley.end_key(from_service text, to_service text, key text, contract text DEFAULT 'DEFAULT') RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF EXISTS (SELECT FROM unnest(ARRAY[from_service, to_service, key, contract]) name WHERE coalesce(length(name), 0) NOT BETWEEN 1 AND 256) THEN
+    IF EXISTS (SELECT FROM unnest(ARRAY[from_service, to_service, key, contract]) name
+        WHERE coalesce(length(name), 0) NOT BETWEEN 1 AND 256) THEN
         RAISE invalid_parameter_value USING MESSAGE = 'parley.end_key: names and the key have 1 to 256 characters';
     END IF;
     PERFORM parley.enqueue('end', '', jsonb_build_object('from', from_service, 'to', to_service, 'key', key, 'contract', contract));
@@ -42,7 +43,8 @@ BEGIN
         RAISE read_only_sql_transaction USING MESSAGE = 'the database is a standby';
     END IF;
     SELECT c.source, c.broker, c.stream INTO source, broker, stream FROM parley.capture c;
-    SELECT position, numbered_at INTO last_position, last_numbered_at FROM parley.log WHERE lane = 'messages' ORDER BY position DESC LIMIT 1;
+    SELECT position, numbered_at INTO last_position, last_numbered_at FROM parley.log
+        WHERE lane = 'messages' ORDER BY position DESC LIMIT 1;
     unnumbered := (SELECT id FROM parley.outbox WHERE lane = 'messages' ORDER BY id LIMIT 1) IS NOT NULL;
     watches_due := EXISTS (SELECT FROM parley.changed WHERE seen_at IS NULL) OR EXISTS (SELECT FROM parley.watches WHERE NOT checked)
         OR EXISTS (SELECT FROM parley.watches WHERE expires_at <= now());

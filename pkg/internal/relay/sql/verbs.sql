@@ -14,7 +14,7 @@ BEGIN
     SELECT * INTO taken FROM parley.inbox WHERE id = current_setting('parley.message', true) AND xid = txid_current();
     IF NOT FOUND THEN
         RAISE object_not_in_prerequisite_state USING MESSAGE = format('parley.%s: no message is being handled', verb),
-            HINT = 'Call it in a queue''s procedure, or after parley.take has returned true and before parley.answer, in the same transaction.';
+            HINT = 'Call it in a queue''s procedure, or between parley.take returning true and parley.answer, in one transaction.';
     END IF;
     RETURN taken;
 END $$;
@@ -99,7 +99,8 @@ BEGIN
     IF body IS NULL THEN
         RAISE null_value_not_allowed USING MESSAGE = format('parley.%s: the body cannot be null', verb);
     ELSIF length(body) > 4194304 THEN
-        RAISE program_limit_exceeded USING MESSAGE = format('parley.%s: the body has %s bytes and the limit is 4194304', verb, length(body));
+        RAISE program_limit_exceeded
+            USING MESSAGE = format('parley.%s: the body has %s bytes and the limit is 4194304', verb, length(body));
     ELSIF validation = 'empty' AND length(body) > 0 THEN
         RAISE check_violation USING MESSAGE = format('parley.%s: message type %s takes only an empty body', verb, to_json(of_type));
     ELSIF validation IN ('json', 'json_schema') AND form = 'text' THEN
@@ -195,7 +196,8 @@ BEGIN
     IF error_code > 0 AND length(description) BETWEEN 1 AND 3000 THEN
         fields := fields || jsonb_build_object('error', jsonb_build_object('code', error_code, 'description', description));
     ELSIF error_code IS NOT NULL OR description IS NOT NULL THEN
-        RAISE invalid_parameter_value USING MESSAGE = 'parley.end_dialog: an error has a code above 0 and a description of 1 to 3,000 characters';
+        RAISE invalid_parameter_value
+            USING MESSAGE = 'parley.end_dialog: an error has a code above 0 and a description of 1 to 3,000 characters';
     END IF;
     PERFORM parley.record_op('end_dialog', taken, 'end', parley.dialog_named('end_dialog', taken, name), fields);
 END $$;
@@ -210,7 +212,8 @@ BEGIN
     IF seconds IS NULL OR seconds NOT BETWEEN 0 AND 2147483647 THEN
         RAISE invalid_parameter_value USING MESSAGE = 'parley.set_timer: the delay is from 0 to 2,147,483,647 seconds';
     END IF;
-    PERFORM parley.record_op('set_timer', taken, 'timer', NULL, jsonb_build_object('name', name, 'after_seconds', seconds, 'if_open', true));
+    PERFORM parley.record_op('set_timer', taken, 'timer', NULL,
+        jsonb_build_object('name', name, 'after_seconds', seconds, 'if_open', true));
 END $$;
 
 CREATE FUNCTION parley.cancel_timer(name text) RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

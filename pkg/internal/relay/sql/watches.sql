@@ -13,7 +13,8 @@ $$;
 CREATE FUNCTION parley.key_hash_sql(target oid, whole text) RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN (
-        SELECT 'hash_array_extended(ARRAY[' || string_agg(format('hash_array_extended(ARRAY[%s.%I], 0)', whole, attname), ', ' ORDER BY attname) || '], 0)'
+        SELECT 'hash_array_extended(ARRAY['
+            || string_agg(format('hash_array_extended(ARRAY[%s.%I], 0)', whole, attname), ', ' ORDER BY attname) || '], 0)'
         FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey) WHERE conrelid = target AND contype = 'p');
 END $$;
 
@@ -41,14 +42,15 @@ BEGIN
     RETURN NULL;
 END $$;
 
--- Differs after anything that changes rows or their form unseen: a trigger that was off, a rewrite, a partition or column that came or went.
+-- Differs after whatever changes rows unseen: a trigger that was off, a rewrite, a partition or column that came or went.
 CREATE FUNCTION parley.shape_of(target oid) RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN encode(sha256(convert_to(concat(
         parley.key_hash_sql(target, ''),
         ARRAY(SELECT (attname, atttypid, atttypmod) FROM pg_attribute WHERE attrelid = target AND attnum > 0 ORDER BY attnum),
         ARRAY(SELECT (c.oid, relfilenode, relispartition,
-                ARRAY(SELECT t.xmin::text FROM pg_trigger t WHERE tgrelid = c.oid AND tgfoid = 'parley.note_change'::regproc ORDER BY tgname))
+                ARRAY(SELECT t.xmin::text FROM pg_trigger t
+                    WHERE tgrelid = c.oid AND tgfoid = 'parley.note_change'::regproc ORDER BY tgname))
             FROM pg_class c WHERE c.oid = ANY (ARRAY(SELECT parley.tree_of(target))) ORDER BY c.oid)), 'UTF8')), 'hex');
 END $$;
 
@@ -58,13 +60,16 @@ DECLARE
 BEGIN
     SELECT * INTO listed FROM pg_class WHERE oid = target;
     IF NOT FOUND OR listed.relkind NOT IN ('r', 'p') OR listed.relpersistence = 't' OR listed.relnamespace = 'parley'::regnamespace THEN
-        RAISE wrong_object_type USING MESSAGE = format('parley.watch: %s is not a table that can be watched', coalesce(target::text, 'null'));
+        RAISE wrong_object_type
+            USING MESSAGE = format('parley.watch: %s is not a table that can be watched', coalesce(target::text, 'null'));
     ELSIF listed.relispartition THEN
         RAISE wrong_object_type USING MESSAGE = format('parley.watch: %s is a partition; watch %s', target, pg_partition_root(target));
     ELSIF listed.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = target) THEN
-        RAISE wrong_object_type USING MESSAGE = format('parley.watch: other tables inherit from %s, and their changes would be missed', target);
+        RAISE wrong_object_type
+            USING MESSAGE = format('parley.watch: other tables inherit from %s, and their changes would be missed', target);
     ELSIF NOT pg_has_role(listed.relowner, 'USAGE') THEN
-        RAISE insufficient_privilege USING MESSAGE = format('parley.watch: role %s, which owns the schema parley, cannot put triggers on %s',
+        RAISE insufficient_privilege
+            USING MESSAGE = format('parley.watch: role %s, which owns the schema parley, cannot put triggers on %s',
             current_user, target), HINT = 'Make it a member of the role that owns the table.';
     END IF;
 END $$;
@@ -77,7 +82,8 @@ BEGIN
     PERFORM parley.check_watchable(target);
     FOR step IN
         SELECT format('CREATE TRIGGER %I AFTER %s ON %s FOR EACH %s EXECUTE FUNCTION parley.note_change()', name, events, target, unit)
-        FROM (VALUES ('parley_watch', 'INSERT OR UPDATE OR DELETE', 'ROW'), ('parley_watch_truncate', 'TRUNCATE', 'STATEMENT')) v (name, events, unit)
+        FROM (VALUES ('parley_watch', 'INSERT OR UPDATE OR DELETE', 'ROW'), ('parley_watch_truncate', 'TRUNCATE', 'STATEMENT'))
+            v (name, events, unit)
         WHERE NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = target AND tgname = name AND tgfoid = 'parley.note_change'::regproc)
         UNION ALL
         -- PostgreSQL copies the trigger to a new partition with the rights of whoever adds that.
@@ -110,16 +116,20 @@ BEGIN
         WHERE conrelid = target AND contype = 'p'
         UNION ALL SELECT name, typbasetype, collated FROM typed JOIN pg_type t ON t.oid = type WHERE typtype = 'd'
     )
-    SELECT array_agg(name) AS names, bool_and(typtype IN ('b', 'e') AND typcategory <> 'A') AS plain, bool_and(key ->> name IS NOT NULL) AS given,
-        string_agg(format('%I %s', name, format_type(type, -1)) || coalesce(' COLLATE ' || nullif(collated, 0)::regcollation, ''), ', ') AS list
+    SELECT array_agg(name) AS names, bool_and(typtype IN ('b', 'e') AND typcategory <> 'A') AS plain,
+        bool_and(key ->> name IS NOT NULL) AS given,
+        string_agg(format('%I %s', name, format_type(type, -1))
+            || coalesce(' COLLATE ' || nullif(collated, 0)::regcollation, ''), ', ') AS list
     INTO columns FROM typed JOIN pg_type t ON t.oid = type WHERE typtype <> 'd';
     IF columns.plain IS NOT TRUE THEN
-        RAISE invalid_parameter_value USING MESSAGE = format('parley.watch: %s has no primary key of plain columns; watch the whole table', target);
+        RAISE invalid_parameter_value
+            USING MESSAGE = format('parley.watch: %s has no primary key of plain columns; watch the whole table', target);
     ELSIF NOT columns.given OR key - columns.names <> '{}' THEN
         RAISE invalid_parameter_value USING MESSAGE = format('parley.watch: a key of %s is a JSON object with exactly %s',
             target, array_to_string(columns.names, ', '));
     END IF;
-    EXECUTE format('SELECT %s FROM jsonb_to_record($1) AS given (%s)', parley.key_hash_sql(target, 'given'), columns.list) INTO hashed USING key;
+    EXECUTE format('SELECT %s FROM jsonb_to_record($1) AS given (%s)', parley.key_hash_sql(target, 'given'), columns.list)
+        INTO hashed USING key;
     RETURN hashed;
 END $$;
 
