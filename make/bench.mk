@@ -3,7 +3,8 @@
 BENCH = cd localstack/bench && $(OFFLINE) go test -run '^$$' -benchtime 1x -timeout 30m -bench
 
 # Rates beside a PostgreSQL queue and NATS JetStream, between two instances, and through the Go client's batcher.
-bench: tools
+bench:
+	@$(INSTALL) postgres >/dev/null
 	$(BENCH) 'BesidePeers|BetweenInstances|Batcher'
 
 # The time of each call while a million messages wait, and while 100,000 dialogs are open.
