@@ -12,8 +12,8 @@ func TestOnlyAGroupThatComesAloneIsNamed(t *testing.T) {
 	var starts readerStarts
 	group, now := broker.ReadyGroup{Queue: "orders", Group: "a"}, time.Unix(1_800_000_000, 0)
 	var got []string
-	for _, gap := range []time.Duration{0, 100, 100, 100, 100, 300} {
-		now = now.Add(gap * time.Millisecond)
+	for _, gap := range []int{0, 100, 100, 100, 100, 300} {
+		now = now.Add(time.Duration(gap) * time.Millisecond)
 		switch chosen, start := starts.choose(group, now); {
 		case !start:
 			got = append(got, "none")
