@@ -54,6 +54,19 @@ func TestABillAndAPathFollowFromTheCalls(t *testing.T) {
 	}
 }
 
+func TestCallsSideBySideTakeTheTimeOfTheLongest(t *testing.T) {
+	call := func(operation string, start, end int64) *rig.Exchange {
+		return &rig.Exchange{Call: rig.Call{Operation: operation}, Start: time.Unix(start, 0), End: time.Unix(end, 0)}
+	}
+	calls := []*rig.Exchange{call("dynamodb:GetItem", 0, 1), call("s3:PutObject", 2, 4), call("lambda:Invoke", 3, 5), call("dynamodb:GetItem", 6, 7)}
+	if got := callTime(calls); got != (4+60+4)*time.Millisecond {
+		t.Errorf("got %v", got)
+	}
+	if got := waitOf(invoked("ReceiveFunction", ""), "", "", `{"queue": "web", "wait_seconds": 3}`); got != 3*time.Second {
+		t.Errorf("a receive waits %v", got)
+	}
+}
+
 func TestPlainFIFOCostsWhatAWSCharges(t *testing.T) {
 	if alone, batched := dollars(plainFIFO(1).dollars()*million), dollars(plainFIFO(100).dollars()*million/100); alone != "$1.50" || batched != "$0.15" {
 		t.Errorf("got %s and %s", alone, batched)

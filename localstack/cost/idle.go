@@ -4,17 +4,20 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/parleymq/parley/localstack/internal/rig"
+	"github.com/parleymq/parley/pkg/parley"
 )
 
 const (
 	// An idle SQS trigger is taken to keep five long polls of 20 seconds open, the most that is reported.
 	idlePollsPerMonth = 5 * float64(month/(20*time.Second))
 	sweepSamples      = 3
+	idleReaders       = 4
 )
 
 var rateUnits = map[string]time.Duration{"minute": time.Minute, "hour": time.Hour, "day": 24 * time.Hour}
@@ -98,4 +101,33 @@ func noteMetrics(log []byte, series map[string]bool) {
 			}
 		}
 	}
+}
+
+// idleWorker is a month of a Go worker whose queue is empty.
+func (r *regions) idleWorker(ctx context.Context) (bill, error) {
+	const warmUp, window = 10 * time.Second, 20 * time.Second
+	working, stop := context.WithCancel(ctx)
+	ended := make(chan error, 1)
+	nothing := parley.Handler(func(context.Context, parley.Batch, *parley.Tx) error { return nil })
+	go func() {
+		ended <- nothing.Work(working, r.client, parley.WorkOptions{Queue: "web", Readers: idleReaders})
+	}()
+	used, err := r.during(warmUp, window)
+	stop()
+	err = errors.Join(err, <-ended)
+	_, settleErr := r.settle(ctx)
+	return bill{}.add(used.bill, float64(month)/float64(window)), errors.Join(err, settleErr)
+}
+
+// relayRefreshes is a month of what a relay asks beside a worker's receives: its copy of the catalog.
+func (r *regions) relayRefreshes(ctx context.Context) (bill, error) {
+	const samples, every = 3, 2 * time.Second
+	for range samples {
+		time.Sleep(every)
+		if _, err := r.client.ReaderCatalog(ctx); err != nil {
+			return nil, err
+		}
+	}
+	used, err := r.settle(ctx)
+	return bill{}.add(used.bill, float64(month)/float64(every)/samples), err
 }

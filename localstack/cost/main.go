@@ -7,6 +7,8 @@ import (
 	"errors"
 	"log"
 	"os"
+	"os/exec"
+	"path/filepath"
 
 	"github.com/parleymq/parley/localstack/internal/rig"
 )
@@ -24,7 +26,16 @@ func measure(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, cloud.Stop()) }()
-	r, err := deploy(ctx, cloud)
+	directory, err := os.MkdirTemp("", "parley-cost-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(directory)) }()
+	binary := filepath.Join(directory, "parley")
+	if _, err := output(exec.CommandContext(ctx, "go", "build", "-C", rig.Root(), "-o", binary, "./cmd/parley")); err != nil {
+		return err
+	}
+	r, err := deploy(ctx, cloud, binary)
 	if err != nil {
 		return err
 	}
@@ -41,9 +52,38 @@ func measure(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	shareKeyCalls(out.results)
+	if err := errors.Join(measureIdling(ctx, r, &out), out.printMessages()); err != nil {
+		return err
+	}
+	if err := measureAudit(ctx, r, &out); err != nil {
+		return err
+	}
+	out.printAudit()
+	return out.printSummary()
+}
+
+func measureIdling(ctx context.Context, r *regions, out *report) (err error) {
 	log.Print("idling")
 	if out.idle, err = r.idleMonth(ctx); err != nil {
 		return err
 	}
-	return out.print()
+	if out.worker, err = r.idleWorker(ctx); err != nil {
+		return err
+	}
+	out.refreshes, err = r.relayRefreshes(ctx)
+	return err
+}
+
+func measureAudit(ctx context.Context, r *regions, out *report) (err error) {
+	log.Print("shipping a trickle")
+	if out.trickle, err = r.trickle(ctx); err != nil {
+		return err
+	}
+	log.Print("shipping a backlog")
+	if out.backlog, err = r.batchedAudit(ctx); err != nil {
+		return err
+	}
+	out.ceilings, err = r.masterCeilings(ctx, out.trickle)
+	return err
 }

@@ -41,14 +41,18 @@ func pathToHandler(invocations []*rig.Invocation) ([]leg, error) {
 	for _, stage := range stages {
 		var legs []leg
 		for _, invocation := range invocations {
-			found := stage.leg
-			for _, exchange := range invocation.Exchanges {
-				found.calls = append(found.calls, exchange.Call)
+			found, all := stage.leg, invocation.Exchanges
+			last := slices.IndexFunc(all, func(exchange *rig.Exchange) bool { return stage.handsOn(exchange.Call) })
+			if invocation.Function != found.function || last < 0 {
+				continue
 			}
-			if last := slices.IndexFunc(found.calls, stage.handsOn); invocation.Function == found.function && last >= 0 {
-				found.calls = found.calls[:last+1]
-				legs = append(legs, found)
+			for _, exchange := range all[:last] {
+				if follows(all[last], exchange) {
+					found.calls = append(found.calls, exchange.Call)
+				}
 			}
+			found.calls = append(found.calls, all[last].Call)
+			legs = append(legs, found)
 		}
 		if len(legs) == 0 {
 			return nil, errors.New(stage.function + " never handed a message on")

@@ -79,6 +79,7 @@ var latencies = []struct {
 	latency   time.Duration
 }{
 	{"dynamodb:GetItem", 4 * time.Millisecond},
+	{"dynamodb:BatchGetItem", 5 * time.Millisecond},
 	{"dynamodb:Query", 4 * time.Millisecond},
 	{"dynamodb:TransactWriteItems", 15 * time.Millisecond},
 	{"dynamodb:", 6 * time.Millisecond},

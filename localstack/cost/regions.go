@@ -22,7 +22,7 @@ import (
 const (
 	sender, receiver = "//shop/Web", "//shop/Orders"
 	handler          = "handler"
-	// silence is longer than the streams' batching windows.
+	// silence is how long the stacks must be still to count as at rest.
 	silence  = 4 * time.Second
 	patience = 5 * time.Minute
 )
@@ -31,15 +31,18 @@ const (
 type regions struct {
 	cloud     *rig.Cloud
 	near, far *rig.Stack
-	client    *parley.Client
-	tables    *meter.Meter
+	// client calls near, and master far.
+	client, master *parley.Client
+	// binary is the parley command.
+	binary string
+	tables *meter.Meter
 	// handled counts messages, and turns the calls that brought them.
 	sent, handled, turns atomic.Int64
 	logRead              int
 }
 
-func deploy(ctx context.Context, cloud *rig.Cloud) (*regions, error) {
-	r := &regions{cloud: cloud, tables: meter.New()}
+func deploy(ctx context.Context, cloud *rig.Cloud, binary string) (*regions, error) {
+	r := &regions{cloud: cloud, binary: binary, tables: meter.New()}
 	cloud.Record()
 	cloud.Handle(handler, func(event []byte) ([]byte, error) {
 		var batch parley.Batch
@@ -53,14 +56,16 @@ func deploy(ctx context.Context, cloud *rig.Cloud) (*regions, error) {
 		"queues": [{"name": "web"}], "services": [{"name": "`+sender+`", "queue": "web"}]}`); err != nil {
 		return nil, err
 	}
-	var master *parley.Client
-	if r.far, master, err = r.deployOne(ctx, "far", "eu-west-1", `{
+	if r.far, r.master, err = r.deployOne(ctx, "far", "eu-west-1", `{
 		"authority": true, "routes": [{"name": "members", "address": "TRANSPORT"}],
 		"queues": [{"name": "orders", "activation": {"function": "`+handler+`", "max_readers": 4}}],
 		"services": [{"name": "`+receiver+`", "queue": "orders", "contracts": ["DEFAULT"], "send": ["members"]}]}`); err != nil {
 		return nil, err
 	}
-	return r, join(ctx, r.client, master)
+	if _, err := output(r.command(ctx, r.far, "audit", "init")); err != nil {
+		return nil, err
+	}
+	return r, join(ctx, r.client, r.master)
 }
 
 func (r *regions) deployOne(ctx context.Context, name, region, catalog string) (*rig.Stack, *parley.Client, error) {
@@ -107,6 +112,20 @@ func (r *regions) settle(ctx context.Context) (usage, error) {
 		return usage{}, fmt.Errorf("%d messages were sent and %d handled", r.sent.Load(), r.handled.Load())
 	}
 	return r.usageOf(all)
+}
+
+// during returns what is used in a window of time, after a warm-up.
+func (r *regions) during(warmUp, window time.Duration) (used usage, err error) {
+	end := time.Now()
+	for _, length := range []time.Duration{warmUp, window} {
+		end = end.Add(length)
+		time.Sleep(time.Until(end))
+		finished, _ := r.cloud.TakeInvocations()
+		if used, err = r.usageOf(finished); err != nil {
+			break
+		}
+	}
+	return used, err
 }
 
 func (r *regions) usageOf(all []*rig.Invocation) (usage, error) {

@@ -11,9 +11,12 @@ import (
 // report prints Markdown.
 type report struct {
 	io.Writer
-	results      map[work]result
-	idle         bill
-	stackOfTable map[string]string
+	results map[work]result
+	// idle is a month of a stack, worker of an idle worker, and refreshes of what a relay adds to that.
+	idle, worker, refreshes bill
+	trickle, backlog        usage
+	ceilings                []ceiling
+	stackOfTable            map[string]string
 }
 
 func (r report) row(cells ...string) { fmt.Fprintf(r, "| %s |\n", strings.Join(cells, " | ")) }
@@ -42,13 +45,12 @@ func quantity(amount float64) string {
 	return fmt.Sprintf("%.3g", amount)
 }
 
-func (r report) print() error {
+func (r report) printMessages() error {
 	r.printComparison()
 	r.printUsage()
 	r.printIdle()
 	err := r.printPath()
 	r.printSpread()
-	r.printTargets()
 	return err
 }
 
@@ -122,17 +124,43 @@ func (r report) printSpread() {
 	}
 }
 
-func (r report) printTargets() {
-	r.table("Targets", "Work", "At most", "Measured", "Verdict")
-	target := func(name string, show func(float64) string, limit, measured float64) {
-		r.row(name, show(limit), show(measured), map[bool]string{true: "met", false: "missed"}[measured <= limit])
-	}
-	for _, w := range allWork {
-		if each := r.results[w]; w.batch == 1 {
-			target("Write units a message, "+w.String(), quantity, 32, each.perSend()[writeUnits])
-		} else {
-			target("A million messages, "+w.String(), dollars, 0.60, each.perMillionMessages())
+func (r report) trickleMonth() bill {
+	return bill{}.add(r.trickle.bill, float64(month)/float64(trickleWindow))
+}
+
+func (r report) millionChanges() bill { return bill{}.add(r.backlog.bill, million/batchedChanges) }
+
+func (r report) printAudit() {
+	r.table("The audit, from a child to its master", "Item", "A month of 5 changes a second", "A million changes of a backlog")
+	trickle, backlog := r.trickleMonth(), r.millionChanges()
+	for _, item := range lines {
+		if trickle[item]+backlog[item] > 0 {
+			r.row(item.name, fmt.Sprintf("%s (%s)", quantity(trickle[item]), dollars(trickle[item]*item.price)),
+				fmt.Sprintf("%s ($%.3f)", quantity(backlog[item]), backlog[item]*item.price))
 		}
 	}
-	target("An idle month", dollars, 6, r.idle.dollars())
+	r.table("Sources of 5 changes a second that one master holds", "Set by", "Sources")
+	for _, each := range r.ceilings {
+		r.row(each.name, quantity(each.sources))
+	}
+}
+
+func (r report) printSummary() error {
+	legs, err := pathToHandler(r.results[loneMessages].invocations)
+	calls := 0
+	for _, each := range legs {
+		calls += len(each.calls)
+	}
+	r.table("Summary", "Work", "Figure")
+	r.row("Calls in a row from send to handler", fmt.Sprint(calls))
+	for _, w := range allWork {
+		r.row("A million messages, "+w.String(), dollars(r.results[w].perMillionMessages()))
+	}
+	r.row("A source of 5 changes a second, a month", dollars(r.trickleMonth().dollars()))
+	r.row("A million audit changes, batched, with the proof and keys", dollars(r.millionChanges().dollars()))
+	r.row(fmt.Sprintf("An idle worker with %d readers, a month", idleReaders), dollars(r.worker.dollars()))
+	r.row("An idle relay, a month, worked out from that and its reads of the catalog", dollars(r.worker.dollars()+r.refreshes.dollars()))
+	r.row("Trickling sources that one master holds, worked out from the quotas", quantity(r.ceilings[0].sources))
+	r.row("An idle stack, a month", dollars(r.idle.dollars()))
+	return err
 }

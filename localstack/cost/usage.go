@@ -10,6 +10,7 @@ import (
 
 	"github.com/parleymq/parley/internal/meter"
 	"github.com/parleymq/parley/localstack/internal/rig"
+	"github.com/parleymq/parley/pkg/parley"
 )
 
 const (
@@ -50,9 +51,9 @@ func usageOf(all []*rig.Invocation, tables *meter.Meter) (usage, error) {
 // addInvocation also adds what its trigger has cost. Lambda reads streams free of charge.
 func (b bill) addInvocation(invocation *rig.Invocation) error {
 	var event struct {
-		RequestContext *struct{}
-		Body, Queue    string
-		Records        []struct{ EventSourceARN, Body string }
+		RequestContext     *struct{}
+		Body, Queue, Group string
+		Records            []struct{ EventSourceARN, Body string }
 	}
 	if err := json.Unmarshal(invocation.Event, &event); err != nil {
 		return err
@@ -62,7 +63,7 @@ func (b bill) addInvocation(invocation *rig.Invocation) error {
 		return fmt.Errorf("%s has no MemorySize", invocation.Function)
 	}
 	b[invocations]++
-	b[lambdaSeconds] += durationOf(invocation, event.Queue != "").Seconds() * megabytes / 1024
+	b[lambdaSeconds] += (ownWork + callTime(invocation.Exchanges) + waitOf(invocation, event.Queue, event.Group, event.Body)).Seconds() * megabytes / 1024
 	if event.RequestContext != nil {
 		b[apiRequests] += meter.Started(len(event.Body), gatewayBlockBytes)
 	}
@@ -84,18 +85,41 @@ func requestsTo(queue string) line {
 	return wakeupRequests
 }
 
-// durationOf is made of assumptions, so that the bill does not depend on the machine that runs the emulators.
-func durationOf(invocation *rig.Invocation, isReader bool) time.Duration {
-	duration, turns := ownWork, 0
+// callTime is made of assumed latencies, so that the bill does not depend on the speed of the machine that runs the emulators.
+// A call follows those that had ended when it began, and runs beside the others.
+func callTime(exchanges []*rig.Exchange) (total time.Duration) {
+	ends := make([]time.Duration, len(exchanges))
+	for i, exchange := range exchanges {
+		for j, earlier := range exchanges[:i] {
+			if follows(exchange, earlier) {
+				ends[i] = max(ends[i], ends[j])
+			}
+		}
+		ends[i] += latencyOf(exchange.Call)
+		total = max(total, ends[i])
+	}
+	return total
+}
+
+func follows(exchange, earlier *rig.Exchange) bool { return !earlier.End.After(exchange.Start) }
+
+// waitOf is how long an invocation lingers as a reader, or may wait as a receive. A reader does not linger for a named group.
+func waitOf(invocation *rig.Invocation, queue, group, body string) time.Duration {
+	if queue == "" {
+		var receive parley.ReceiveRequest
+		_ = json.Unmarshal([]byte(body), &receive) // any other body has no wait
+		return time.Duration(receive.WaitSeconds * float64(time.Second))
+	}
+	turns := 0
 	for _, exchange := range invocation.Exchanges {
-		if duration += latencyOf(exchange.Call); callsHandler(exchange.Call) {
+		if callsHandler(exchange.Call) {
 			turns++
 		}
 	}
-	if isReader {
-		duration += time.Duration(max(1, turns)) * readerPause
+	if group != "" {
+		return time.Duration(max(0, turns-1)) * readerPause
 	}
-	return duration
+	return time.Duration(max(1, turns)) * readerPause
 }
 
 func callsHandler(call rig.Call) bool { return strings.HasSuffix(call.Resource, ":"+handler) }

@@ -21,11 +21,11 @@ type work struct {
 	every                 time.Duration
 }
 
-// Five seconds apart, sends share no reader and no stream batch.
+// Five seconds apart, sends share no reader and no cached catalog.
 var (
-	loneMessages   = work{batch: 1, dialogs: 1, sends: 6, every: 5 * time.Second}
+	loneMessages   = work{batch: 1, dialogs: 1, sends: 12, every: 5 * time.Second}
 	loneBatches    = work{batch: 100, dialogs: 1, sends: 6, every: 5 * time.Second}
-	steadyMessages = work{batch: 1, dialogs: openDialogs, sends: openDialogs, every: time.Second}
+	steadyMessages = work{batch: 1, dialogs: openDialogs, sends: 4 * openDialogs, every: time.Second}
 	steadyBatches  = work{batch: 100, dialogs: openDialogs, sends: openDialogs, every: time.Second}
 
 	allWork = []work{loneMessages, steadyMessages, loneBatches, steadyBatches}
@@ -42,7 +42,7 @@ type result struct {
 
 func (r result) perSend() bill { return bill{}.add(r.bill, 1/float64(r.sends)) }
 
-// frames counts messages and acknowledgements, with the stream's duplicates and any retransmissions.
+// frames counts messages and acknowledgements, with any retransmissions.
 func (r result) frames() (count int) {
 	for _, invocation := range r.invocations {
 		for _, exchange := range invocation.Exchanges {
@@ -52,6 +52,18 @@ func (r result) frames() (count int) {
 		}
 	}
 	return count
+}
+
+// shareKeyCalls spreads the calls of KMS evenly over all sends. One comes when a function first meets a session key,
+// whatever the work, and would weigh far too much in the few sends among which it happens to fall.
+func shareKeyCalls(results map[work]result) {
+	var calls, sends float64
+	for _, each := range results {
+		calls, sends = calls+each.bill[kmsAsymmetric], sends+float64(each.sends)
+	}
+	for _, each := range results {
+		each.bill[kmsAsymmetric] = calls * float64(each.sends) / sends
+	}
 }
 
 func (r result) perMillionMessages() float64 {
