@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -162,15 +163,16 @@ func TestCheckerCatchesPlantedBugs(t *testing.T) {
 	for _, bug := range plantedBugs {
 		t.Run(bug.name, func(t *testing.T) {
 			t.Parallel()
-			// On one thread, the first seed that fails is always the same.
-			run := exec.CommandContext(t.Context(), program, "-test.run", "Promises", "-seeds", "3000", "-with", bug.with)
+			// Another check may see the bug first, so the run goes on until this verdict comes.
+			run := exec.CommandContext(t.Context(), program, "-test.v", "-test.run", "Promises", "-keep-going", "-seeds", "1000", "-with", bug.with)
 			run.Env = append(os.Environ(), "PLANTED_BUG="+bug.name, "GOMAXPROCS=1")
-			output, err := run.CombinedOutput()
-			verdict := regexp.MustCompile(`seed \d+: .*(` + bug.verdict + `)`).Find(output)
-			if err == nil || verdict == nil {
-				t.Fatalf("the checker did not report %q:\n%.3000s", bug.verdict, output)
+			output := bufio.NewReader(Must(run.StdoutPipe())(t))
+			Check(t, run.Start())
+			// The test's context has ended by then, which kills the program.
+			t.Cleanup(func() { _ = run.Wait() })
+			if !regexp.MustCompile(`seed \d+: [^\n]*?(` + bug.verdict + `)`).MatchReader(output) {
+				t.Fatalf("the checker did not report %q", bug.verdict)
 			}
-			t.Logf("%.200s", verdict)
 		})
 	}
 }
