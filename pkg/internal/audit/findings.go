@@ -42,7 +42,7 @@ var fixes = map[string]string{
 	"SILENT":   "start its capture, or see parley transmission on the child; if it is gone for good, run parley audit retire",
 	"GAP":      "parley audit query --op gap shows them; once they are accounted for, run parley audit acknowledge",
 	"MISSING":  "a running capture ships them again by itself; ship a file with --reship; if they are lost, run parley audit acknowledge",
-	"STOPPED":  "on the child, parley audit ship has printed the cause or parley status shows it; correct it and ship again, or run parley audit acknowledge",
+	"STOPPED":  "the child's parley audit ship or parley status gives the cause; correct it and ship again, or run parley audit acknowledge",
 	"REJECTED": "upgrade or correct what ships it, ship again with --reship, and run parley audit acknowledge",
 	"DAMAGED":  "ship again with --reship or restore a backup, and run parley audit verify; if it stays, run parley audit acknowledge",
 }

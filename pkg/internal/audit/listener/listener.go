@@ -52,7 +52,8 @@ func Run(ctx context.Context, client *parley.Client, options Options) error {
 	}
 	// A listener that nobody calls must not keep its source looking healthy.
 	alive := func() bool { return h.heard.Swap(false) }
-	if h.source, err = debezium.Open(ctx, shipper, debezium.Options{Rules: options.Rules, ReportEvery: options.ReportEvery, Alive: alive}); err != nil {
+	shipping := debezium.Options{Rules: options.Rules, ReportEvery: options.ReportEvery, Alive: alive}
+	if h.source, err = debezium.Open(ctx, shipper, shipping); err != nil {
 		return err
 	}
 	h.logger.Info("listening for change events", "url", url, "signed", h.key != nil, "rules", h.source.Result().Rules)

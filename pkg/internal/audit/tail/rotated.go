@@ -160,5 +160,6 @@ func (f *follower) openRotated(current *os.File, last bookmark) (files []rotated
 func (f *follower) isRotation(path string) bool {
 	extension := filepath.Ext(f.Path)
 	stem, extension := regexp.QuoteMeta(strings.TrimSuffix(f.Path, extension)), regexp.QuoteMeta(extension)
-	return regexp.MustCompile(`^` + stem + `(` + extension + `[._-]\d[\d._T-]*|[._-]\d{4}[\d._T-]{4,}` + extension + `)(\.gz)?$`).MatchString(path)
+	numbered, dated := extension+`[._-]\d[\d._T-]*`, `[._-]\d{4}[\d._T-]{4,}`+extension
+	return regexp.MustCompile(`^` + stem + `(` + numbered + `|` + dated + `)(\.gz)?$`).MatchString(path)
 }
