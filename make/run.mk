@@ -10,7 +10,7 @@ bench-audit: build
 
 # The listener's rate under one serial sender, and its peak memory early and late in the stream.
 bench-listen:
-	go test -run '^$$' -bench SerialSender -benchtime $(or $(EVENTS),40000)x ./pkg/internal/audit/listener
+	go test -run '^$$' -bench SerialSender -benchtime $(or $(EVENTS),30000)x ./pkg/internal/audit/listener
 
 # The rate of pgbench without and with PostgreSQL capture, how far capture falls behind, and its peak memory.
 bench-capture: tools
