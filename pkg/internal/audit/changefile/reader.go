@@ -144,7 +144,11 @@ func (r *Reader) readAsKey(notAnEvent error) (Event, error) {
 		return Event{}, notAnEvent
 	}
 	key, columns := bytes.Clone(key), strings.Join(image.Parse(key).Names(), ",")
-	value, err := r.scanner.valueAfterKey()
+	between := separators
+	if key != nil && errors.Is(notAnEvent, errNoChange) {
+		between = "\t" // otherwise it is a heartbeat or a boundary, with the next event behind it
+	}
+	value, err := r.scanner.valueAfterKey(between)
 	if value == nil {
 		if named || r.keys[columns] {
 			notAnEvent = errNoChange

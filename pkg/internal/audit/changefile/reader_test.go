@@ -79,6 +79,7 @@ func kcat(key, event string) string {
 var forms = map[string]string{
 	"lines":                insert + "\n" + remove + "\n",
 	"concatenated":         insert + remove,
+	"behind heartbeats":    `{"ts_ms":5}` + insert + `{"ts_ms":6} ` + remove + `nullnull`,
 	"ended by CR":          insert + "\r" + remove + "\r",
 	"indented":             indented(insert) + "\n" + indented(remove),
 	"an array":             "[" + insert + ",null," + remove + "]",
@@ -197,6 +198,9 @@ func TestWhatIsNotReadIsRefusedByName(t *testing.T) {
 		strings.Replace(dms, "update", "merge", 1):     "metadata.operation: must be one of",
 		strings.Replace(dms, "2023-11-14T", "noon", 1): "metadata.timestamp: must be a time such as",
 		// None of these may pass for a key, a label or a tombstone.
+		`"` + strings.ReplaceAll(insert, `"`, `""`) + "\"\tnull": "not valid JSON",
+		"oops\rOffset:4\tnull":                                   "not valid JSON",
+		`{"id":7}` + insert:                                      `it has no "op"`,
 		`{"id":7}` + "\n" + insert:                               `it has no "op"`,
 		`{"id":7}` + "\t\n" + insert:                             `it has no "op"`,
 		strings.Replace(insert, `"c"`, `"x"`, 1) + "\t" + insert: "op: must be one of",

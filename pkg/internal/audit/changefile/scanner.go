@@ -111,7 +111,7 @@ func (s *scanner) skipLabel() error {
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
-		end := bytes.IndexAny(text, "\t\n")
+		end := bytes.IndexAny(text, "\t\r\n")
 		if end < 0 && err == nil {
 			label = append(label, text...)
 			s.discard(text)
@@ -132,16 +132,19 @@ func (s *scanner) skipLabel() error {
 	return refuseText(label)
 }
 
-// eventField shows that text is a damaged event, and no label.
-var eventField = regexp.MustCompile(`"(op|before|after|metadata)"\s*:`)
+// eventField shows that text is a damaged or quoted event, and no label.
+var eventField = regexp.MustCompile(`"(op|before|after|metadata)[\\"]+\s*:`)
 
 // separators are those that people choose between a key and its event.
 const separators = " \t|,;:=>-"
 
-// valueAfterKey returns the value that follows on the same line, or nil.
-func (s *scanner) valueAfterKey() ([]byte, error) {
+// valueAfterKey returns the value that follows on the same line behind one of the separators, or nil.
+func (s *scanner) valueAfterKey(separators string) ([]byte, error) {
 	if s.inArray {
 		return nil, nil
+	}
+	if text, err := s.peek(); err != nil || strings.IndexByte(separators, text[0]) < 0 {
+		return nil, unlessEOF(err)
 	}
 	next, err := s.skip(separators)
 	if err != nil || next != '{' && next != 'n' {
