@@ -1189,6 +1189,7 @@ components:
         level: {type: string, enum: [error, warning], description: error if absent}
         message: {type: string, description: "Cut to 2,000 bytes"}
         fix: {type: string, description: "Cut to 2,000 bytes"}
+        after_seconds: {type: number, minimum: 0, maximum: 86400, description: "Hides the problem for that long. A client that renews such a report shows only once it has stopped."}
         clear: {type: boolean}
     ProblemResult:
       type: object

@@ -19,6 +19,8 @@ type ProblemRequest struct {
 	// Message and Fix are cut to 2,000 bytes. Keep bodies and secrets out of them.
 	Message string `json:"message,omitempty"`
 	Fix     string `json:"fix,omitempty"`
+	// AfterSeconds hides the problem for that long, up to a day. A client that renews such a report shows only once it has stopped.
+	AfterSeconds float64 `json:"after_seconds,omitempty"`
 	// Clear removes the problem, if there is one. It needs only Source and Code.
 	Clear bool `json:"clear,omitempty"`
 }

@@ -13,12 +13,17 @@ const (
 	sendRefused          = "send_refused"
 	procedureUnavailable = "procedure_unavailable"
 	databaseUnreachable  = "database_unreachable"
+	relayStopped         = "relay_stopped"
 )
+
+// stoppedAfter lets a relay miss two upkeeps.
+const stoppedAfter = 3 * upkeepEvery
 
 var fixes = map[string]string{
 	sendRefused:          "mend the cause and run SELECT parley.send_refused(), or delete the row to let the later messages go on",
 	procedureUnavailable: "create the procedure with one jsonb argument, and let the relay's role execute it",
 	databaseUnreachable:  "bring the database back; the relay reconnects by itself",
+	relayStopped:         "start the relay or the capture; if the source is gone, run parley problem SOURCE relay_stopped --clear",
 }
 
 // problem is what was last reported under a code. Its message is empty once it has been cleared.
@@ -36,6 +41,9 @@ func (r *Relay) report(ctx context.Context, code, queue, message string) {
 	if message != "" {
 		request.Queue, request.Message, request.Fix, request.Clear = queue, message, fixes[code], false
 	}
+	if code == relayStopped && message != "" {
+		request.Level, request.AfterSeconds = parley.LevelWarning, stoppedAfter.Seconds()
+	}
 	_, err := r.client.ReportProblem(ctx, request)
 	if current := r.catalog.Load(); errors.Is(err, parley.ErrForbidden) && current != nil && len(current.Queues) > 0 {
 		// Without the admin right a problem must be some queue's.
@@ -48,4 +56,14 @@ func (r *Relay) report(ctx context.Context, code, queue, message string) {
 	if !parley.IsTemporary(err) {
 		r.problems[code] = next
 	}
+}
+
+// putOffStopped renews, once an upkeep, a problem that shows when the relay has stopped. The instance cannot see the messages
+// that then wait in the database. A run with Once has sent them all and promises no next one, so it clears the problem.
+func (r *Relay) putOffStopped(ctx context.Context) {
+	message := "its relay has stopped, so the messages of parley.send wait in the database"
+	if r.options.Once {
+		message = ""
+	}
+	r.report(ctx, relayStopped, "", message)
 }

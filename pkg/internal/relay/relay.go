@@ -219,6 +219,9 @@ func (r *Relay) Step(ctx context.Context, db *pgx.Conn) (more bool, err error) {
 			return false, err
 		}
 	}
+	if found.unnumbered || found.last.Position > 0 {
+		r.putOffStopped(ctx)
+	}
 	if found.watchesDue || refreshing {
 		if _, err := pgdb.Exec(ctx, db, `SELECT parley.fire_watches($1)`, refreshing); err != nil {
 			return false, err

@@ -1,12 +1,14 @@
 package relay_test
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/internal/pgtest"
@@ -23,6 +25,7 @@ func TestSending(t *testing.T) {
 		"held back":    holdsBackTheKeyOfARefusedMessage,
 		"deleted":      goesOnOnceARefusedMessageIsDeleted,
 		"lost replies": sendsOnceAndInOrderUnderLostReplies,
+		"stopped":      showsThatItHasStopped,
 		"end_key":      endsAKeysDialog,
 		"changes":      leavesChangesToCapture,
 		"claims":       refusesAnotherSourcesDatabase,
@@ -36,6 +39,27 @@ func (r *rig) sendSQL(key, messageType string, bodies ...string) {
 }
 
 const allowOrders = `contracts: [{name: Paying, messages: {Charge: initiator, Order: initiator, Receipt: target}}]`
+
+func showsThatItHasStopped(t *testing.T, r *rig) {
+	r.sendSQL("k", "Charge", "1")
+	options := r.options
+	options.Once = false
+	ctx, stop := context.WithCancel(t.Context())
+	ended := make(chan error)
+	go func() { ended <- relay.Run(ctx, r.Client, options) }()
+	Eventually(t, "the message", func() bool { return len(r.groups("bank")) == 1 })
+	stop()
+	Check(t, <-ended)
+
+	r.sendSQL("k", "Charge", "2")
+	r.Advance(2 * time.Minute)
+	Equal(t, r.problems("relay_stopped"), nil)
+	r.Advance(2 * time.Minute)
+	Contains(t, fmt.Sprint(r.problems("relay_stopped")), `source "shop"`, "wait in the database")
+	r.relay()
+	Equal(t, r.problems("relay_stopped"), nil)
+	r.expect("bank", "1", "2")
+}
 
 func holdsBackTheKeyOfARefusedMessage(t *testing.T, r *rig) {
 	r.sendSQL("k", "Charge", "1")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/parleymq/parley/pkg/internal/broker/inspect/advice"
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
@@ -33,6 +34,8 @@ type problem struct {
 	Message string       `cbor:"3,keyasint"`
 	Fix     string       `cbor:"4,keyasint,omitempty"`
 	Since   int64        `cbor:"5,keyasint"`
+	// Delayed says that the problem shows only from Since on. Any other shows at once, whatever the clocks say.
+	Delayed bool `cbor:"6,keyasint,omitempty"`
 }
 
 // ReportProblem stores or clears a problem that a client sees.
@@ -89,15 +92,23 @@ func newProblem(t *txn.Tx, request parley.ProblemRequest, before *problem) (*pro
 	if err := permitProblem(t, catalog.RightReceive, request.Queue); err != nil {
 		return nil, err
 	}
+	hidden, err := fields.Duration("after_seconds", request.AfterSeconds, 24*time.Hour)
+	if err != nil {
+		return nil, err
+	}
+	since := t.Now + int64(hidden)
+	if before != nil && hidden == 0 {
+		since = min(since, before.Since)
+	}
 	next := &problem{
-		Queue: request.Queue, Level: cmp.Or(request.Level, parley.LevelError), Since: cmp.Or(before, &problem{Since: t.Now}).Since,
+		Queue: request.Queue, Level: cmp.Or(request.Level, parley.LevelError), Since: since, Delayed: hidden > 0,
 		Message: refuse.Cut(request.Message, problemTextBytes), Fix: refuse.Cut(request.Fix, problemTextBytes),
 	}
 	if before != nil && before.Queue == next.Queue {
 		return next, nil
 	}
 	count := 0
-	err := visitProblems(t, func(other parley.Problem) {
+	err = visitProblems(t, func(other parley.Problem, _ bool) {
 		if other.Queue == next.Queue {
 			count++
 		}
@@ -108,7 +119,7 @@ func newProblem(t *txn.Tx, request parley.ProblemRequest, before *problem) (*pro
 	return next, err
 }
 
-func visitProblems(t *txn.Tx, visit func(parley.Problem)) error {
+func visitProblems(t *txn.Tx, visit func(p parley.Problem, hidden bool)) error {
 	for within := (store.Range{Partition: problemsPartition, Limit: problemsPerQueue}); ; {
 		items, err := t.DB.Store.Query(t.Ctx, within)
 		if err != nil {
@@ -122,7 +133,7 @@ func visitProblems(t *txn.Tx, visit func(parley.Problem)) error {
 			source, code, _ := strings.Cut(item.Key.Sort, txn.Separator)
 			visit(parley.Problem{
 				Source: source, Code: code, Queue: p.Queue, Level: p.Level, Message: p.Message, Fix: p.Fix, Since: txn.TimeOf(p.Since),
-			})
+			}, p.Delayed && p.Since > t.Now)
 		}
 		if len(items) < within.Limit {
 			return nil
@@ -132,9 +143,9 @@ func visitProblems(t *txn.Tx, visit func(parley.Problem)) error {
 }
 
 func (s *survey) readProblems() error {
-	return visitProblems(s.Tx, func(p parley.Problem) {
+	return visitProblems(s.Tx, func(p parley.Problem, hidden bool) {
 		switch {
-		case permitProblem(s.Tx, catalog.RightStatus, p.Queue) != nil:
+		case hidden, permitProblem(s.Tx, catalog.RightStatus, p.Queue) != nil:
 		case len(s.status.Problems) == problemsShown:
 			s.status.Truncated = true
 		default:
