@@ -259,7 +259,7 @@ var breakages = []breakage{
 	}, ""},
 	{"the initiator may not connect", "transport_denied", "transport.allow", onBank("users:", "transport: {allow: [clerk]}\nusers:"), "probe_refused"},
 	{"the initiator may not send", "send_denied", `"shop" may not send`, onBank("send: [shop]", "send: [clerk]"), "send_denied"},
-	{"the target has been restored", "instance_stopped", "parley recover", func(w *world) {
+	{"the target has been restored", "instance_stopped restore_undoes_revocations", "parley recover", func(w *world) {
 		for _, id := range []string{"original", "restored"} {
 			w.bank.Config.Store = placed{w.bank.Config.Store, id}
 			w.bank.reopen()
@@ -277,7 +277,7 @@ func TestEachBreakageIsNamedAndNothingElse(t *testing.T) {
 			w := newWorld(t)
 			each.do(w)
 			codes, text := w.problems()
-			Equal(t, fmt.Sprintln(codes, text), fmt.Sprintln([]string{each.code}, text))
+			Equal(t, fmt.Sprintln(codes, text), fmt.Sprintln(strings.Fields(each.code), text))
 			Contains(t, text, each.says)
 			if each.blind != "" {
 				w.request.Far = nil
