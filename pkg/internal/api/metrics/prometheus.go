@@ -168,6 +168,9 @@ func (e *exposition) transmission(status parley.Status) {
 }
 
 func (e *exposition) sources(status parley.Status) {
+	if len(status.Sources) == 0 {
+		return
+	}
 	e.family("source_up", "1 while a source of the configuration is running.")
 	for _, source := range status.Sources {
 		e.sample(one(source.State == parley.SourceRunning), "source", source.Name, "kind", source.Kind)
