@@ -20,6 +20,7 @@ import (
 	"github.com/parleymq/parley/pkg/internal/ports/clock"
 	"github.com/parleymq/parley/pkg/internal/ports/store/memory"
 	"github.com/parleymq/parley/pkg/internal/ports/transport"
+	"github.com/parleymq/parley/pkg/internal/rules/dialog"
 	"github.com/parleymq/parley/pkg/internal/rules/wire"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
 	"github.com/parleymq/parley/pkg/parley"
@@ -113,7 +114,15 @@ func TestPeersThatHangDelayNoOtherAndGetOneProbeAtATime(t *testing.T) {
 			Contains(t, row.Status, "cannot reach", "deadline exceeded")
 		}
 		close(recovered)
-		time.Sleep(10 * time.Second)
+		// The next retransmission finds a peer up, and then all of its dialogs go on together.
+		for range dialog.MaxRetryDelay/time.Second + 2 {
+			time.Sleep(time.Second)
+			for _, each := range hung {
+				if arrived := arrivedAfter(0, each); arrived != 0 && arrived != 30 {
+					t.Fatalf("only %d of 30 dialogs have gone on to %s", arrived, each.Name())
+				}
+			}
+		}
 		for _, each := range hung {
 			Equal(t, arrivedAfter(0, each), 30, each.Name())
 		}
