@@ -3,6 +3,7 @@ package formats
 import (
 	"encoding/json"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -87,7 +88,8 @@ func finishDatabase(t *testing.T, directory, dsn string) {
 		Check(t, message.Decode(&body))
 		fired = append(fired, body.Info+string(body.Key))
 	}
-	Equal(t, fired, []string{`insert{"id":2}`, `alter{"id":9}`})
+	slices.Sort(fired) // each has a group of its own
+	Equal(t, fired, []string{`alter{"id":9}`, `insert{"id":2}`})
 
 	s.child.Expect("mail", "shipped")
 	db.Do(`DELETE FROM parley.refused WHERE body = 'refused'`)

@@ -16,7 +16,11 @@ import (
 	"github.com/parleymq/parley/pkg/internal/ports/store"
 )
 
-const markerName = "PLACE"
+const (
+	markerName = "PLACE"
+	// fileTimeTick is the step in which Linux's file times move, at most.
+	fileTimeTick = 10 * time.Millisecond
+)
 
 // marker is a file that records its own identity in the file system, which a copy of it does not share.
 // It is replaced at every start and stop, so that an older copy written over the directory is noticed too.
@@ -91,6 +95,8 @@ func (m marker) write(directory string) error {
 	if err := os.Rename(file.Name(), path); err != nil {
 		return err
 	}
+	// No later marker or copy may have the same creation time.
+	time.Sleep(fileTimeTick)
 	parent, err := vfs.Default.OpenDir(directory)
 	if err != nil {
 		return err
