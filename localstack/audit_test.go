@@ -80,15 +80,19 @@ func TestTheAuditJobAcrossRegionsUnderFaults(t *testing.T) {
 		}
 	}
 	r.cloud.Inject(nil)
+	// A receipt needs an open dialog, and all so far may have been ended too soon.
+	file.WriteString(debeziumInsert(len(want)))
+	want = append(want, fmt.Sprintf(`{"id":%d}`, len(want)))
+	child.cli(t, file.String(), "audit", "ship", "-", "--source", "shop")
 	Eventually(t, "the master has every change", func() bool { return len(master.afterImages(t, "shop")) >= len(want) })
-	Check(t, master.RunSchedule(nightly))
-	master.awaitClosed(t, auditMaster)
-	child.awaitClosed(t, auditSource)
-	Equal(t, strings.Join(master.afterImages(t, "shop"), ""), strings.Join(want, ""), "audited rows")
 	// The activation function has signed the child's heads with KMS, and the admin function signs the digest.
 	Eventually(t, "the child holds a signed head", func() bool {
 		return all(t, child.Items, parley.Filter{Table: "parley_audit_shipped", Key: `{"part": "heads"}`}) != nil
 	})
+	Check(t, master.RunSchedule(nightly))
+	master.awaitClosed(t, auditMaster)
+	child.awaitClosed(t, auditSource)
+	Equal(t, strings.Join(master.afterImages(t, "shop"), ""), strings.Join(want, ""), "audited rows")
 	digest := filepath.Join(t.TempDir(), "digest.json")
 	Check(t, os.WriteFile(digest, Must(master.AuditDigest(t.Context()))(t), 0o600))
 	master.cli(t, "", "audit", "verify", "--digest", digest)

@@ -47,8 +47,9 @@ func TestTheSQLSagaOnTwoStacks(t *testing.T) {
 	site := func(in *instance) *sagatest.Site {
 		return &sagatest.Site{Client: in.Client, URL: in.url, Transport: signing{in.config}, Crash: in.Recycle}
 	}
-	saga := sagatest.StartSQL(t, filepath.Join(rig.Root(), "examples", "postgres-saga"), "10s", site(shop), site(bank))
-	saga.OrderUnderKills(30, 7)
+	saga := sagatest.StartSQL(t, filepath.Join(rig.Root(), "examples", "postgres-saga"), "20s", site(shop), site(bank))
+	// The emulator serves one call at a time, and more orders at once would keep calls waiting past their leases.
+	saga.OrderUnderKills(15, 10)
 	saga.Check()
 	Contains(t, shop.cli(t, "", "postgres", "relay", saga.Shop.DSN, "--source", "shop", "--once"), "sent 0 messages")
 }
