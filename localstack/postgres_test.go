@@ -49,6 +49,8 @@ func TestTheSQLSagaOnTwoStacks(t *testing.T) {
 	}
 	saga := sagatest.StartSQL(t, filepath.Join(rig.Root(), "examples", "postgres-saga"), "20s", site(shop), site(bank))
 	// The emulator serves one call at a time, and more orders at once would keep calls waiting past their leases.
+	// So few must still run out of something.
+	saga.Shop.DB().Do(`UPDATE stock SET available = 1 WHERE item = 'item 1'; UPDATE first_stock SET available = 1 WHERE item = 'item 1'`)
 	saga.OrderUnderKills(15, 10)
 	saga.Check()
 	Contains(t, shop.cli(t, "", "postgres", "relay", saga.Shop.DSN, "--source", "shop", "--once"), "sent 0 messages")

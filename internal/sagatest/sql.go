@@ -60,7 +60,7 @@ func StartSQL(t *testing.T, directory, lease string, shop, bank *Site) *SQLSaga 
 	}
 	signing := Must(shop.Client.RequestCertificate(t.Context(), parley.CertificateRequest{}))(t)
 	Must(shop.Client.InstallCertificates(t.Context(), Must(bank.Client.SignCertificate(t.Context(), signing))(t)))(t)
-	shop.db.Do(`INSERT INTO stock SELECT 'item ' || n, n + 0.25, CASE n WHEN 0 THEN 2 WHEN 1 THEN 1 ELSE 1000 END FROM generate_series(0, 9) n;
+	shop.db.Do(`INSERT INTO stock SELECT 'item ' || n, n + 0.25, CASE n WHEN 0 THEN 2 ELSE 1000 END FROM generate_series(0, 9) n;
 		CREATE TABLE first_stock AS TABLE stock`)
 	bank.db.Do(`INSERT INTO accounts SELECT 'account ' || n, CASE n WHEN 0 THEN 0 ELSE 10000 END FROM generate_series(0, 12) n;
 		CREATE TABLE first_accounts AS TABLE accounts`)
