@@ -1,4 +1,4 @@
 .PHONY: cost
 
 cost: tools
-	cd localstack && $(OFFLINE) go run ./cost
+	cd localstack && $(OFFLINE) go run ./cost $(PARTS)

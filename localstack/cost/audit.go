@@ -117,3 +117,13 @@ func (r *regions) trickle(ctx context.Context) (usage, error) {
 	}
 	return used, r.checkStored(ctx, "trickle", <-written)
 }
+
+// shipments counts the messages that the child has sent, by the calls that stored them.
+func (u usage) shipments() (count float64) {
+	for _, invocation := range u.invocations {
+		if bytes.Contains(invocation.Event, []byte("//parley/audit/Batch")) && bytes.Contains(invocation.Event, []byte("requestContext")) {
+			count++
+		}
+	}
+	return count
+}

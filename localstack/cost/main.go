@@ -1,25 +1,58 @@
 // Command cost runs two stacks of template.yaml on emulators, meters what their functions ask of AWS, and prices it.
-// docs/cost.md gives the method.
+// docs/cost.md gives the method. Its arguments name the parts to run; without any it runs all.
 package main
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/parleymq/parley/localstack/internal/rig"
 )
 
+// part meters one kind of work, and prints its tables.
+type part struct {
+	name    string
+	measure func(context.Context, *regions, report) error
+}
+
+var parts = []part{{"messages", measureMessages}, {"trickle", measureTrickle}, {"backlog", measureBacklog}, {"idle", measureIdling}}
+
 func main() {
-	if err := measure(context.Background()); err != nil {
+	chosen, err := choose(os.Args[1:])
+	if err == nil {
+		err = measure(context.Background(), chosen)
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func measure(ctx context.Context) (err error) {
+func choose(names []string) (chosen []part, _ error) {
+	if len(names) == 0 {
+		return parts, nil
+	}
+	var known []string
+	for _, each := range parts {
+		known = append(known, each.name)
+	}
+	for _, name := range names {
+		i := slices.Index(known, name)
+		if i < 0 {
+			return nil, fmt.Errorf("there is no part %q; the parts are %s", name, strings.Join(known, ", "))
+		}
+		chosen = append(chosen, parts[i])
+	}
+	return chosen, nil
+}
+
+func measure(ctx context.Context, chosen []part) (err error) {
 	log.Print("building and deploying two stacks")
 	cloud, err := rig.Start()
 	if err != nil {
@@ -39,13 +72,25 @@ func measure(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if _, err := r.settle(ctx); err != nil {
+		return err
+	}
+	out := report{Writer: os.Stdout, near: r.near.Outputs["TableName"]}
+	for _, each := range chosen {
+		log.Print("metering: ", each.name)
+		if err := each.measure(ctx, r, out); err != nil {
+			return fmt.Errorf("%s: %w", each.name, err)
+		}
+	}
+	return nil
+}
+
+func measureMessages(ctx context.Context, r *regions, out report) error {
 	handles, err := r.open(ctx)
 	if err != nil {
 		return err
 	}
-	out := report{Writer: os.Stdout, results: map[work]result{}, stackOfTable: map[string]string{
-		r.near.Outputs["TableName"]: "sender", r.far.Outputs["TableName"]: "receiver",
-	}}
+	out.results = map[work]result{}
 	for _, w := range allWork {
 		log.Printf("sending %v", w)
 		if out.results[w], err = r.run(ctx, w, handles); err != nil {
@@ -53,37 +98,40 @@ func measure(ctx context.Context) (err error) {
 		}
 	}
 	shareKeyCalls(out.results)
-	if err := errors.Join(measureIdling(ctx, r, &out), out.printMessages()); err != nil {
-		return err
-	}
-	if err := measureAudit(ctx, r, &out); err != nil {
-		return err
-	}
-	out.printAudit()
-	return out.printSummary()
+	return out.printMessages()
 }
 
-func measureIdling(ctx context.Context, r *regions, out *report) (err error) {
-	log.Print("idling")
-	if out.idle, err = r.idleMonth(ctx); err != nil {
+func measureIdling(ctx context.Context, r *regions, out report) error {
+	stack, err := r.idleMonth(ctx)
+	if err != nil {
 		return err
 	}
-	if out.worker, err = r.idleWorker(ctx); err != nil {
+	worker, err := r.idleWorker(ctx)
+	if err != nil {
 		return err
 	}
-	out.refreshes, err = r.relayRefreshes(ctx)
+	refreshes, err := r.relayRefreshes(ctx)
+	if err == nil {
+		out.printIdle(stack, worker, refreshes)
+	}
 	return err
 }
 
-func measureAudit(ctx context.Context, r *regions, out *report) (err error) {
-	log.Print("shipping a trickle")
-	if out.trickle, err = r.trickle(ctx); err != nil {
+func measureTrickle(ctx context.Context, r *regions, out report) error {
+	used, err := r.trickle(ctx)
+	if err != nil {
 		return err
 	}
-	log.Print("shipping a backlog")
-	if out.backlog, err = r.batchedAudit(ctx); err != nil {
-		return err
+	out.printAudit("A month of 5 changes a second", used, float64(month)/float64(trickleWindow), dollars)
+	ceilings, err := r.masterCeilings(ctx, used)
+	out.printCeilings(ceilings)
+	return err
+}
+
+func measureBacklog(ctx context.Context, r *regions, out report) error {
+	used, err := r.batchedAudit(ctx)
+	if err == nil {
+		out.printAudit("A million changes of a backlog", used, million/batchedChanges, mills)
 	}
-	out.ceilings, err = r.masterCeilings(ctx, out.trickle)
 	return err
 }

@@ -12,11 +12,8 @@ import (
 type report struct {
 	io.Writer
 	results map[work]result
-	// idle is a month of a stack, worker of an idle worker, and refreshes of what a relay adds to that.
-	idle, worker, refreshes bill
-	trickle, backlog        usage
-	ceilings                []ceiling
-	stackOfTable            map[string]string
+	// near is the table of the stack that sends.
+	near string
 }
 
 func (r report) row(cells ...string) { fmt.Fprintf(r, "| %s |\n", strings.Join(cells, " | ")) }
@@ -38,6 +35,8 @@ func (r report) across(label string, cell func(result) string) []string {
 
 func dollars(amount float64) string { return fmt.Sprintf("$%.2f", amount) }
 
+func mills(amount float64) string { return fmt.Sprintf("$%.3f", amount) }
+
 func quantity(amount float64) string {
 	if amount >= 100 {
 		return fmt.Sprintf("%.0f", amount)
@@ -48,7 +47,6 @@ func quantity(amount float64) string {
 func (r report) printMessages() error {
 	r.printComparison()
 	r.printUsage()
-	r.printIdle()
 	err := r.printPath()
 	r.printSpread()
 	return err
@@ -83,14 +81,18 @@ func (r report) printUsage() {
 	r.row(r.across("Handler calls, not priced", func(each result) string { return quantity(float64(each.turns) / float64(each.sends)) })...)
 }
 
-func (r report) printIdle() {
+// printIdle takes a month of a stack, of a worker, and of what a relay adds to a worker.
+func (r report) printIdle(stack, worker, refreshes bill) {
 	r.table("An idle month", "Item", "Quantity", "Price")
 	for _, item := range lines {
-		if amount := r.idle[item]; amount > 0 {
+		if amount := stack[item]; amount > 0 {
 			r.row(item.name, quantity(amount), dollars(amount*item.price))
 		}
 	}
-	r.row("Total", "", dollars(r.idle.dollars()))
+	r.row("Total", "", dollars(stack.dollars()))
+	r.table("Idle clients", "A client that finds nothing to do", "A month")
+	r.row(fmt.Sprintf("A Go worker with %d readers", idleReaders), dollars(worker.dollars()))
+	r.row("A relay with one queue: the same, and its reads of the catalog", dollars(worker.dollars()+refreshes.dollars()))
 }
 
 func (r report) printPath() error {
@@ -118,49 +120,33 @@ func (r report) printSpread() {
 	for _, w := range []work{loneMessages, steadyMessages} {
 		r.table(fmt.Sprintf("Write units a send by partition key, with %d of the dialogs in use", w.dialogs),
 			"Keys", "Count", "All of them", "The busiest", "Sends a second that fill its partition")
-		for _, f := range r.results[w].families(r.stackOfTable) {
+		for _, f := range families(r.results[w].writes, float64(w.sends), r.near) {
 			r.row(f.name, fmt.Sprint(f.keys), quantity(f.total), quantity(f.busiest), quantity(f.ceiling()))
 		}
 	}
 }
 
-func (r report) trickleMonth() bill {
-	return bill{}.add(r.trickle.bill, float64(month)/float64(trickleWindow))
-}
-
-func (r report) millionChanges() bill { return bill{}.add(r.backlog.bill, million/batchedChanges) }
-
-func (r report) printAudit() {
-	r.table("The audit, from a child to its master", "Item", "A month of 5 changes a second", "A million changes of a backlog")
-	trickle, backlog := r.trickleMonth(), r.millionChanges()
+// printAudit prices a usage so many times over, and shows where its write units go.
+func (r report) printAudit(title string, used usage, times float64, price func(float64) string) {
+	total := bill{}.add(used.bill, times)
+	r.table(title, "Item", "Quantity", "Price")
 	for _, item := range lines {
-		if trickle[item]+backlog[item] > 0 {
-			r.row(item.name, fmt.Sprintf("%s (%s)", quantity(trickle[item]), dollars(trickle[item]*item.price)),
-				fmt.Sprintf("%s ($%.3f)", quantity(backlog[item]), backlog[item]*item.price))
+		if amount := total[item]; amount > 0 {
+			r.row(item.name, quantity(amount), price(amount*item.price))
 		}
 	}
-	r.table("Sources of 5 changes a second that one master holds", "Set by", "Sources")
-	for _, each := range r.ceilings {
-		r.row(each.name, quantity(each.sources))
+	r.row("Total", "", price(total.dollars()))
+	commits := used.shipments()
+	r.table(fmt.Sprintf("Write units for each of its %v shipments", commits), "Keys", "Units")
+	for _, f := range families(used.writes, commits, r.near) {
+		r.row(f.name, quantity(f.total))
 	}
+	r.row("Total", quantity(used.bill[writeUnits]/commits))
 }
 
-func (r report) printSummary() error {
-	legs, err := pathToHandler(r.results[loneMessages].invocations)
-	calls := 0
-	for _, each := range legs {
-		calls += len(each.calls)
+func (r report) printCeilings(ceilings []ceiling) {
+	r.table("Sources of 5 changes a second that one master holds", "Set by", "Sources")
+	for _, each := range ceilings {
+		r.row(each.name, quantity(each.sources))
 	}
-	r.table("Summary", "Work", "Figure")
-	r.row("Calls in a row from send to handler", fmt.Sprint(calls))
-	for _, w := range allWork {
-		r.row("A million messages, "+w.String(), dollars(r.results[w].perMillionMessages()))
-	}
-	r.row("A source of 5 changes a second, a month", dollars(r.trickleMonth().dollars()))
-	r.row("A million audit changes, batched, with the proof and keys", dollars(r.millionChanges().dollars()))
-	r.row(fmt.Sprintf("An idle worker with %d readers, a month", idleReaders), dollars(r.worker.dollars()))
-	r.row("An idle relay, a month, worked out from that and its reads of the catalog", dollars(r.worker.dollars()+r.refreshes.dollars()))
-	r.row("Trickling sources that one master holds, worked out from the quotas", quantity(r.ceilings[0].sources))
-	r.row("An idle stack, a month", dollars(r.idle.dollars()))
-	return err
 }
