@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	batchedChanges = 15_000
+	batchedChanges = 30_000
 	trickleEvery   = time.Second / 5
 	// trickleWindow takes in one of the source's reports.
 	trickleWarmUp, trickleWindow = 12 * time.Second, time.Minute
@@ -77,17 +77,24 @@ func (r *regions) checkStored(ctx context.Context, source string, want int) erro
 	return errors.Join(err, settleErr)
 }
 
-// batchedAudit is the usage of shipping a backlog.
+// batchedAudit is the usage of shipping a backlog. A change of each table goes ahead, since what a source and a function do once would
+// weigh far too much in so few.
 func (r *regions) batchedAudit(ctx context.Context) (usage, error) {
+	if err := r.ship(ctx, "backlog", strings.NewReader(change(0)+change(1)+change(2))); err != nil {
+		return usage{}, err
+	}
+	if _, err := r.during(0, 2*silence); err != nil {
+		return usage{}, err
+	}
 	var file strings.Builder
 	for number := range batchedChanges {
-		file.WriteString(change(number))
+		file.WriteString(change(3 + number))
 	}
 	if err := r.ship(ctx, "backlog", strings.NewReader(file.String())); err != nil {
 		return usage{}, err
 	}
 	used, err := r.settle(ctx)
-	return used, errors.Join(err, r.checkStored(ctx, "backlog", batchedChanges))
+	return used, errors.Join(err, r.checkStored(ctx, "backlog", 3+batchedChanges))
 }
 
 // trickle is the usage of a running source during trickleWindow.

@@ -20,8 +20,8 @@ const (
 	BuiltinName = "audit"
 
 	// ShippedTable is the child's table of ship positions.
-	ShippedTable = "parley_audit_shipped"
-	masterTable  = "parley_audit"
+	ShippedTable = catalog.AuditShippedTable
+	masterTable  = catalog.AuditTable
 )
 
 // The master's table, by kind of item.

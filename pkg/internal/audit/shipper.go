@@ -43,7 +43,7 @@ type Shipper struct {
 }
 
 // meteredCommitEvery is the pace of a source that trickles into a stack on AWS, where a commit costs much the same whatever it holds.
-const meteredCommitEvery = 5 * time.Second
+const meteredCommitEvery = 6 * time.Second
 
 // OpenShipper creates the catalog objects that the child lacks.
 func OpenShipper(ctx context.Context, client *parley.Client, options ShipperOptions) (*Shipper, error) {

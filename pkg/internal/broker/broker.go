@@ -57,6 +57,8 @@ type Config struct {
 	Metered bool
 	// SpillBytes is the size above which a segment goes to a blob. The default, and the most, is 256 KiB.
 	SpillBytes int
+	// AuditSpillBytes, unless 0, is the size above which an item of the audit's tables goes to a blob.
+	AuditSpillBytes int
 	// FirstRetry is the delay before the first retransmission. The default is 4 seconds.
 	FirstRetry time.Duration
 

@@ -31,6 +31,9 @@ func (t *tx) conclude() error {
 	if err := t.cutSegments(); err != nil {
 		return err
 	}
+	if err := t.spillValues(); err != nil {
+		return err
+	}
 	for _, e := range t.endpoints {
 		if err := t.claimTransmission(e); err != nil {
 			return err

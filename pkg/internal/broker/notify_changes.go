@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/parleymq/parley/pkg/internal/broker/state"
+	"github.com/parleymq/parley/pkg/internal/broker/tableitem"
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
 	"github.com/parleymq/parley/pkg/internal/ports/store"
 	"github.com/parleymq/parley/pkg/internal/rules/catalog"
@@ -115,7 +116,7 @@ func (t *tx) tellInsertFromUpdate(change *itemChange) error {
 	if change.unknownOld == (store.Key{}) {
 		return nil
 	}
-	old, err := txn.Fetch[state.TableItem](t.Ctx, t.DB, change.unknownOld)
+	old, err := txn.Fetch[tableitem.Item](t.Ctx, t.DB, change.unknownOld)
 	if change.Info = parley.WatchInfoUpdate; old == nil {
 		change.Info = parley.WatchInfoInsert
 	}

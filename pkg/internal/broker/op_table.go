@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/parleymq/parley/pkg/internal/broker/state"
+	"github.com/parleymq/parley/pkg/internal/broker/tableitem"
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
 	"github.com/parleymq/parley/pkg/internal/ports/store"
 	"github.com/parleymq/parley/pkg/internal/rules/catalog"
@@ -18,7 +19,7 @@ import (
 // Items reads an application table. With a whole key or the first of two attributes the read is consistent and in key order;
 // otherwise it may lag behind commits.
 func (b *Broker) Items(ctx context.Context, filter parley.Filter) (parley.Page[json.RawMessage], error) {
-	return state.ListItems(ctx, b.db, filter)
+	return state.ListItems(ctx, b.db, b.config.Blobs, filter)
 }
 
 // tableChange is a put, delete or check.
@@ -102,11 +103,15 @@ func (c tableChange) unmet(reason string) error {
 
 // changeStoredItem changes an item of a table that lives in the instance's own store.
 func (t *tx) changeStoredItem(key store.Key, change tableChange) error {
-	var next *state.TableItem
-	if change.action == store.Put {
-		next = &state.TableItem{JSON: change.item}
+	var next *tableitem.Item
+	switch above := t.broker.config.AuditSpillBytes; {
+	case change.action != store.Put:
+	case above > 0 && len(change.item) > above && change.table.IsAudits():
+		next = t.uploads.values.Spill(t.Tx, key, change.item, &t.spilledValues)
+	default:
+		next = &tableitem.Item{JSON: change.item}
 	}
-	index := func(_ *txn.DB, _ *state.TableItem, item *store.Item) {
+	index := func(_ *txn.DB, _ *tableitem.Item, item *store.Item) {
 		item.Indexed[store.Listing] = t.DB.IndexKey(state.ItemsFamily+change.table.Name, key, strings.Join(change.key.Parts, txn.Separator))
 	}
 	if change.condition == nil {
@@ -122,9 +127,9 @@ func (t *tx) changeStoredItem(key store.Key, change tableChange) error {
 	if err != nil {
 		return err
 	}
-	var current json.RawMessage
-	if stored.Value != nil {
-		current = stored.Value.JSON
+	current, err := t.comparedJSON(stored, change.condition)
+	if err != nil {
+		return err
 	}
 	if reason, err := tables.Unmet(change.condition, current); err != nil {
 		return err
@@ -135,4 +140,16 @@ func (t *tx) changeStoredItem(key store.Key, change tableChange) error {
 		stored.Value = next
 	}
 	return nil
+}
+
+// comparedJSON is what a condition needs to see of an item. Only one that compares attributes needs its blob.
+func (t *tx) comparedJSON(stored *txn.Record[tableitem.Item], condition *parley.Condition) (json.RawMessage, error) {
+	switch {
+	case stored.Value == nil:
+		return nil, nil
+	case condition.Equals == nil:
+		return json.RawMessage("{}"), nil
+	}
+	texts, err := tableitem.Read(t.Tx, t.broker.config.Blobs, tableitem.Found{Item: stored.Value, Stored: stored.Stored})
+	return texts[0], err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/parleymq/parley/pkg/internal/broker/link"
 	"github.com/parleymq/parley/pkg/internal/broker/state"
+	"github.com/parleymq/parley/pkg/internal/broker/tableitem"
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
 	"github.com/parleymq/parley/pkg/internal/ports/store"
 	"github.com/parleymq/parley/pkg/internal/rules/codec"
@@ -92,6 +93,11 @@ func (t *tx) segments(wanted state.Run) iter.Seq2[state.Segment, error] {
 	}
 }
 
+type uploads struct {
+	segments map[upload]uploaded
+	values   tableitem.Uploads
+}
+
 type upload struct {
 	owner  uuid.UUID
 	prefix string
@@ -114,19 +120,27 @@ func (t *tx) spill(l state.Lane, s *state.Segment) error {
 	data := codec.Encode(s.Messages)
 	id := upload{l.Owner, l.Prefix, sha256.Sum256(data), t.spills}
 	t.spills++
-	done, ok := (*t.uploads)[id]
+	done, ok := t.uploads.segments[id]
 	if !ok || t.Now-done.at > int64(state.UploadLife/2) {
 		done = uploaded{key: l.Owner.String() + "/" + t.DB.RandomID().String(), at: t.Now}
 		if err := t.broker.config.Blobs.Put(t.Ctx, done.key, data); err != nil {
 			return txn.Transient(fmt.Errorf("store blob: %w", err))
 		}
-		if *t.uploads == nil {
-			*t.uploads = map[upload]uploaded{}
+		if t.uploads.segments == nil {
+			t.uploads.segments = map[upload]uploaded{}
 		}
-		(*t.uploads)[id] = done
+		t.uploads.segments[id] = done
 	}
 	s.Blob, s.Messages = done.key, nil
 	return nil
+}
+
+// spillValues uploads the blobs that the commit's table items point to.
+func (t *tx) spillValues() error {
+	if t.dryRun {
+		return nil
+	}
+	return t.spilledValues.Store(t.Tx, t.broker.config.Blobs)
 }
 
 // enqueueOutbound stages messages for the transmission queue.

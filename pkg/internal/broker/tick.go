@@ -151,5 +151,5 @@ func (b *Broker) sweepDialog(ctx context.Context, e *dialog.Endpoint) (bool, err
 	return true, nil
 }
 
-// SweepBlobs deletes the blobs that were uploaded for a commit that never happened, and returns how many.
+// SweepBlobs deletes the blobs that no segment or item points to, and returns how many.
 func (b *Broker) SweepBlobs(ctx context.Context) (int, error) { return b.segments.SweepBlobs(ctx) }

@@ -6,6 +6,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/parleymq/parley/pkg/internal/broker/state"
+	"github.com/parleymq/parley/pkg/internal/broker/tableitem"
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
 	"github.com/parleymq/parley/pkg/internal/ports/store"
 	"github.com/parleymq/parley/pkg/internal/rules/dialog"
@@ -17,8 +18,9 @@ type tx struct {
 	*txn.Tx
 	broker *Broker
 	// uploads is shared by all tries, so that a rerun does not upload its blobs again.
-	uploads *map[upload]uploaded
-	spills  int
+	uploads       *uploads
+	spills        int
+	spilledValues tableitem.Pending
 	// recovering lets the transaction write although the instance is stopped.
 	recovering bool
 	// dryRun says that nothing will be written, so no blob is uploaded.
@@ -45,9 +47,9 @@ type tx struct {
 
 // transact is txn.DB.Update for a plan that changes dialogs or groups. Like any plan there, it must be harmless to repeat.
 func (b *Broker) transact(ctx context.Context, plan func(*tx) error) error {
-	var uploads map[upload]uploaded
+	var shared uploads
 	return b.db.Update(ctx, func(base *txn.Tx) error {
-		t := &tx{Tx: base, broker: b, uploads: &uploads}
+		t := &tx{Tx: base, broker: b, uploads: &shared}
 		t.BeforeWrite, t.AfterCommit, t.AfterDoubt = t.checkMayWrite, t.afterCommit, t.afterDoubt
 		if err := plan(t); err != nil {
 			return err
@@ -59,7 +61,7 @@ func (b *Broker) transact(ctx context.Context, plan func(*tx) error) error {
 // rehearse is transact without the write.
 func (b *Broker) rehearse(ctx context.Context, plan func(*tx) error) error {
 	return b.db.DryRun(ctx, func(base *txn.Tx) error {
-		t := &tx{Tx: base, broker: b, uploads: new(map[upload]uploaded), dryRun: true}
+		t := &tx{Tx: base, broker: b, uploads: new(uploads), dryRun: true}
 		t.BeforeWrite = t.checkMayWrite
 		if err := plan(t); err != nil {
 			return err

@@ -56,14 +56,15 @@ func NewOn(t testing.TB, home Home) *Site {
 func (s *Site) Add(name string) *Instance { return s.addOn(name, Memory) }
 
 func (s *Site) addOn(name string, home Home) *Instance {
+	own := broker.Config{Clock: s.Clock}
 	i := &Instance{t: s.t, newJournal: func() *journal {
-		config := broker.Config{Clock: s.Clock}
-		home.Configure(s.t, &config)
-		return &journal{Store: config.Store}
+		home.Configure(s.t, &own)
+		return &journal{Store: own.Store}
 	}}
 	i.journal = i.newJournal()
 	i.Node = s.Cluster.Add(name, "", func(config *broker.Config) {
 		config.Store, config.SpillBytes, config.Keys = i.journal, 0, memkeys.New()
+		config.AuditSpillBytes = own.AuditSpillBytes
 	})
 	serve := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		i.API().ServeHTTP(w, r)

@@ -12,7 +12,7 @@ import (
 	"github.com/parleymq/parley/pkg/internal/audit/debezium"
 )
 
-func TestATrickleIntoAMeteredChildCommitsEveryFiveSecondsAndWhenStopped(t *testing.T) {
+func TestATrickleIntoAMeteredChildCommitsEverySixSecondsAndWhenStopped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := rig{audittest.New(t), t, asPipe}
 		r.Child.Config.Metered = true
@@ -30,7 +30,7 @@ func TestATrickleIntoAMeteredChildCommitsEveryFiveSecondsAndWhenStopped(t *testi
 		interrupt()
 		Equal(t, <-ended, context.Canceled)
 		Check(t, writer.Close())
-		Equal(t, stored, []int64{1, 6, 11, 14})
+		Equal(t, stored, []int64{1, 7, 13, 14})
 		r.expect(lines(1, 14))
 	})
 }

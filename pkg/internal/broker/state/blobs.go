@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/parleymq/parley/pkg/internal/broker/tableitem"
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
 	"github.com/parleymq/parley/pkg/internal/ports/store"
 )
@@ -29,7 +30,7 @@ func (s *Segments) discardBlobOf(ctx context.Context, item store.Item) error {
 	return s.Blobs.Delete(ctx, pointer.Blob)
 }
 
-// SweepBlobs deletes the blobs that were uploaded for a commit that never happened, and returns how many.
+// SweepBlobs deletes the blobs that no segment or item points to, and returns how many.
 func (s *Segments) SweepBlobs(ctx context.Context) (int, error) {
 	deleted, _, err := s.SweepBlobsAfter(ctx, "")
 	return deleted, err
@@ -40,25 +41,20 @@ func (s *Segments) SweepBlobsAfter(ctx context.Context, after string) (deleted i
 	if err := s.DB.CheckRunning(ctx); err != nil {
 		return 0, after, txn.UnlessStopped(err)
 	}
-	owner, inUse := "", map[string]bool{}
+	users := blobUsers{segments: s, values: tableitem.Sweep{Store: s.DB.Store}}
 	oldBefore := s.DB.Clock.Now().Add(-orphanAge)
 	reached = after
 	for info, err := range s.Blobs.List(ctx, after) {
 		if err != nil {
 			return deleted, reached, err
 		}
-		name, _, _ := strings.Cut(info.Key, "/")
-		if info.StoredAt.After(oldBefore) || uuid.Validate(name) != nil {
-			reached = info.Key
-			continue
-		}
-		if name != owner {
-			if inUse, err = s.blobsInUse(ctx, dialogPrefix+name); err != nil {
+		keep := info.StoredAt.After(oldBefore)
+		if !keep {
+			if keep, err = users.inUse(ctx, info.Key); err != nil {
 				return deleted, reached, err
 			}
-			owner = name
 		}
-		if !inUse[info.Key] {
+		if !keep {
 			if err := s.Blobs.Delete(ctx, info.Key); err != nil {
 				return deleted, reached, err
 			}
@@ -67,6 +63,28 @@ func (s *Segments) SweepBlobsAfter(ctx context.Context, after string) (deleted i
 		reached = info.Key
 	}
 	return deleted, reached, nil
+}
+
+// blobUsers remembers what it has read for the last blob, since the next is likely to have the same owner.
+type blobUsers struct {
+	segments *Segments
+	values   tableitem.Sweep
+	dialog   string
+	ofDialog map[string]bool
+}
+
+// inUse is true for a blob whose owner it does not know.
+func (u *blobUsers) inUse(ctx context.Context, key string) (_ bool, err error) {
+	switch owner, _, _ := strings.Cut(key, "/"); {
+	case owner == tableitem.BlobOwner:
+		return u.values.InUse(ctx, key)
+	case uuid.Validate(owner) != nil:
+		return true, nil
+	case owner != u.dialog:
+		u.dialog = owner
+		u.ofDialog, err = u.segments.blobsInUse(ctx, dialogPrefix+owner)
+	}
+	return u.ofDialog[key], err
 }
 
 func (s *Segments) blobsInUse(ctx context.Context, partition string) (map[string]bool, error) {

@@ -11,11 +11,6 @@ import (
 // ItemsFamily is followed by a table, and lists its items.
 const ItemsFamily = "items#"
 
-// TableItem is an item of an application table that lives in the instance's own store.
-type TableItem struct {
-	JSON []byte `cbor:"1,keyasint"`
-}
-
 // ItemKey is where the item with those key parts is stored.
 func ItemKey(table string, parts []string) store.Key {
 	key := store.Key{Partition: "item#" + table + txn.Separator + parts[0], Sort: "item"}

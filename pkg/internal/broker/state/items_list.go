@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/parleymq/parley/pkg/internal/broker/tableitem"
 	"github.com/parleymq/parley/pkg/internal/broker/txn"
+	"github.com/parleymq/parley/pkg/internal/ports/blob"
 	"github.com/parleymq/parley/pkg/internal/ports/store"
 	"github.com/parleymq/parley/pkg/internal/rules/catalog"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
@@ -17,7 +19,7 @@ import (
 const boundBytes = 480
 
 // ListItems reads a page of an application table.
-func ListItems(ctx context.Context, db *txn.DB, filter parley.Filter) (parley.Page[json.RawMessage], error) {
+func ListItems(ctx context.Context, db *txn.DB, blobs blob.Store, filter parley.Filter) (parley.Page[json.RawMessage], error) {
 	return txn.List(ctx, db, filter, func(t *txn.Tx, p *txn.Pager[json.RawMessage]) error {
 		table, err := PermittedTable(t, filter.Table, catalog.RightRead)
 		if err != nil {
@@ -34,7 +36,12 @@ func ListItems(ctx context.Context, db *txn.DB, filter parley.Filter) (parley.Pa
 		}
 		reader, own, isUsers := UserTable(db, table)
 		if !isUsers {
-			return listStoredItems(t, p, table, key, filter)
+			stored := &storedPage{Pager: p}
+			if err := stored.list(t, table, key, filter); err != nil {
+				return err
+			}
+			p.Page.Items, err = tableitem.Read(t, blobs, stored.found...)
+			return err
 		}
 		found, err := reader.ReadTable(ctx, store.TableQuery{
 			Table: own, Key: key.JSON, Prefix: filter.Prefix, From: filter.From, To: filter.To, Limit: p.Limit, Page: p.From,
@@ -81,11 +88,22 @@ func keyRanges(filter parley.Filter) []store.Range {
 	return []store.Range{text}
 }
 
-func listStoredItems(t *txn.Tx, p *txn.Pager[json.RawMessage], table catalog.Table, key tables.Key, filter parley.Filter) error {
+// storedPage finds a page's items first, so that their blobs can be read together.
+type storedPage struct {
+	*txn.Pager[json.RawMessage]
+	found []tableitem.Found
+}
+
+func (p *storedPage) add(stored store.Item, item *tableitem.Item) {
+	p.Add(nil, item.Size())
+	p.found = append(p.found, tableitem.Found{Item: item, Stored: stored})
+}
+
+func (p *storedPage) list(t *txn.Tx, table catalog.Table, key tables.Key, filter parley.Filter) error {
 	addKey := func(key store.Key) error {
-		item, err := txn.Fetch[TableItem](t.Ctx, t.DB, key)
+		stored, item, err := txn.FetchItem[tableitem.Item](t.Ctx, t.DB, key)
 		if item != nil {
-			p.Add(item.JSON, len(item.JSON))
+			p.add(stored, item)
 		}
 		return err
 	}
@@ -99,7 +117,7 @@ func listStoredItems(t *txn.Tx, p *txn.Pager[json.RawMessage], table catalog.Tab
 			err = p.Walk(t, store.Listing, "", within, func(entry store.Entry) error { return addKey(entry.Item) })
 		} else {
 			within.Partition = ItemKey(table.Name, key.Parts).Partition
-			err = listPartition(t, p, within)
+			err = p.listPartition(t, within)
 		}
 		if err != nil {
 			return err
@@ -108,7 +126,7 @@ func listStoredItems(t *txn.Tx, p *txn.Pager[json.RawMessage], table catalog.Tab
 	return nil
 }
 
-func listPartition(t *txn.Tx, p *txn.Pager[json.RawMessage], within store.Range) error {
+func (p *storedPage) listPartition(t *txn.Tx, within store.Range) error {
 	within.From, within.Limit = max(within.From, p.From[:min(len(p.From), store.SortKeyBytes)]), p.Limit+1
 	for p.Page.NextPage == "" && (within.To == "" || within.From < within.To) {
 		items, err := t.DB.Store.Query(t.Ctx, within)
@@ -119,11 +137,11 @@ func listPartition(t *txn.Tx, p *txn.Pager[json.RawMessage], within store.Range)
 			if !p.HasRoom(stored.Key.Sort) {
 				return nil
 			}
-			item, err := txn.Decode[TableItem](stored)
+			item, err := txn.Decode[tableitem.Item](stored)
 			if err != nil {
 				return err
 			}
-			p.Add(item.JSON, len(item.JSON))
+			p.add(stored, item)
 		}
 		within.From = store.After(items[len(items)-1].Key.Sort)
 	}

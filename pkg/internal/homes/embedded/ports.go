@@ -75,7 +75,7 @@ func (p *ports) useTable(ctx context.Context, options Options, config *broker.Co
 	}
 	blobs := s3blob.New(loaded, options.Bucket)
 	config.Store, config.Blobs = dynamostore.New(loaded, options.Table), blobs
-	config.Shards, config.SpillBytes, config.Shared = 4, 4<<10, true
+	config.Shards, config.SpillBytes, config.AuditSpillBytes, config.Shared = 4, 4<<10, 4<<10, true
 	// Claim the bucket before background work starts, or the sweep of orphaned blobs could delete another instance's.
 	idle, err := broker.Open(ctx, *config)
 	if err != nil {

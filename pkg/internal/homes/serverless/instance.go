@@ -44,7 +44,8 @@ func open(ctx context.Context, c *cloud, logger *slog.Logger) (*Instance, error)
 		Store: items, Blobs: in.blobs, Keys: kmskeys.New(c.config, c.kmsAlias, items),
 		Transport: transport.ByAddress{HTTP: httptransport.New(nil), SQS: sqstransport.New(c.config)},
 		Wakeups:   in.wakeups, Logger: logger, CheckHandler: c.askAboutHandler,
-		Name: c.name, Address: c.inboundQueue, Shards: shards, SpillBytes: spillBytes, Shared: true, Metered: true,
+		Name: c.name, Address: c.inboundQueue, Shards: shards, Shared: true, Metered: true,
+		SpillBytes: spillBytes, AuditSpillBytes: spillBytes,
 		OnReady: in.wakeups.groupsReady, OnMissed: in.wakeups.askForSweep, SweepRecovers: !c.quickRecovery,
 	})
 	if err != nil {

@@ -6,3 +6,12 @@ const (
 	AuditContract = "//parley/audit/Changes"
 	AuditReceipt  = "//parley/audit/Receipt"
 )
+
+// The audit's tables, on a master and on a child.
+const (
+	AuditTable        = "parley_audit"
+	AuditShippedTable = "parley_audit_shipped"
+)
+
+// IsAudits reports whether the table is one of the audit's.
+func (t Table) IsAudits() bool { return t.Name == AuditTable || t.Name == AuditShippedTable }

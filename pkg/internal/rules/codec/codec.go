@@ -19,6 +19,9 @@ const Format = 1
 // Versioned is a type that has later formats too. They decode alike; the number keeps out builds that would misread them.
 type Versioned interface{ NewestFormat() byte }
 
+// Varying is a Versioned type of which only some values need a later format.
+type Varying interface{ NeededFormat() byte }
+
 // Sorted keys make equal values encode equally, which is how a commit finds what changed.
 var encoder = func() cbor.UserBufferEncMode {
 	mode, err := cbor.EncOptions{Sort: cbor.SortCoreDeterministic, Time: cbor.TimeRFC3339Nano}.UserBufferEncMode()
@@ -40,7 +43,12 @@ var decoder = func() cbor.DecMode {
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // Encode panics on a type that CBOR cannot hold, which is a bug and not bad input.
-func Encode(value any) []byte { return EncodeAs(Format, value) }
+func Encode(value any) []byte {
+	if varying, ok := value.(Varying); ok {
+		return EncodeAs(varying.NeededFormat(), value)
+	}
+	return EncodeAs(Format, value)
+}
 
 // EncodeAs is Encode for a Versioned type.
 func EncodeAs(format byte, value any) []byte {

@@ -24,7 +24,7 @@ type Home struct {
 // Memory has AWS's settings, so that the quickest tests also cover shards and spilling.
 var Memory = Home{"memory", func(_ testing.TB, config *broker.Config) {
 	config.Store, config.Blobs = memory.New(), memblob.New(config.Clock.Now)
-	config.Shards, config.SpillBytes, config.Shared = 4, 4<<10, true
+	config.Shards, config.SpillBytes, config.AuditSpillBytes, config.Shared = 4, 4<<10, 4<<10, true
 }}
 
 // Pebble is the embedded home.
@@ -40,7 +40,7 @@ var DynamoDB = Home{"dynamodb", func(t testing.TB, config *broker.Config) {
 	e := emulator.Shared(t)
 	config.Store, config.Blobs = dynamostore.New(e.Config(region), e.Table(t, region)), s3blob.New(e.Config(region), e.Bucket(t, region))
 	// Shards would treble the requests and show nothing that Memory does not.
-	config.SpillBytes, config.Shared = 4<<10, true
+	config.SpillBytes, config.AuditSpillBytes, config.Shared = 4<<10, 4<<10, true
 }}
 
 // Homes is every store that the engine runs on.

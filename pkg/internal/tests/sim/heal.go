@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/parleymq/parley/pkg/internal/broker/inspect"
+	"github.com/parleymq/parley/pkg/internal/broker/tableitem"
 	"github.com/parleymq/parley/pkg/internal/ports/store"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -184,15 +185,24 @@ var lastingKinds = []string{"instance", "catalog", "item", "keyring", "peers", "
 func (in *instance) checkNothingIsLeft() {
 	w := in.world
 	in.tidy()
+	spilled := 0
 	for _, item := range in.items.Items() {
 		kind, _, _ := strings.Cut(item.Key.Partition, "#")
+		if kind == "item" && item.Data[0] == (tableitem.Item{}).NewestFormat() {
+			spilled++
+		}
 		if !slices.Contains(lastingKinds, kind) && item.ExpiresUnix == 0 && !in.isLastingTombstone(item) {
 			w.failf("instance %d is left with item %q", in.number, item.Key)
 		}
 	}
 	for info, err := range in.blobs.List(context.Background(), "") {
 		w.must(err)
-		w.failf("instance %d is left with blob %s", in.number, info.Key)
+		if spilled--; !strings.HasPrefix(info.Key, tableitem.BlobOwner) {
+			w.failf("instance %d is left with blob %s", in.number, info.Key)
+		}
+	}
+	if spilled != 0 {
+		w.failf("instance %d has %d more table items that point to blobs than it has blobs", in.number, spilled)
 	}
 }
 

@@ -45,7 +45,8 @@ func (p *process) open() (err error) {
 	p.Broker, err = broker.Open(p.life, broker.Config{
 		Store: faultyStore{p}, Blobs: faultyBlobs{in.blobs, p}, Keys: faultyKeys{p}, Transport: sender{p}, Wakeups: p, Random: w.entropy,
 		Clock: skewedClock{w, in.skew + w.upTo(100*time.Millisecond)},
-		Name:  in.name(), Address: in.address, Shards: 2, Shared: true, SpillBytes: 300, OnReady: p.noteReady, SweepRecovers: true,
+		Name:  in.name(), Address: in.address, Shards: 2, Shared: true, SpillBytes: 300, AuditSpillBytes: 300,
+		OnReady: p.noteReady, SweepRecovers: true,
 	})
 	return err
 }

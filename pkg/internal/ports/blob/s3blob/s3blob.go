@@ -43,6 +43,9 @@ func (s *Store) failure(err error) error {
 	return fmt.Errorf("S3 bucket %s: %w", s.bucket, err)
 }
 
+// CallsAtOnce implements blob.Remote. It is the number of idle connections that the SDK keeps for a host.
+func (*Store) CallsAtOnce() int { return 10 }
+
 // Put implements blob.Store.
 func (s *Store) Put(ctx context.Context, key string, data []byte) error {
 	if err := blob.CheckKey(key); err != nil {
