@@ -1185,7 +1185,7 @@ Outputs:
     Description: The table, which is retained when the stack is deleted.
     Value: !If [CreatesTable, !Ref Table, !Ref ExistingTable]
   BucketName:
-    Description: The bucket of large messages, which is retained when the stack is deleted.
+    Description: The bucket of large messages and of the audit's rows, which is retained when the stack is deleted.
     Value: !If [CreatesBucket, !Ref Bucket, !Ref ExistingBucket]
   RecoveryMode:
     Description: The Recovery parameter. With sweep, the triggers on the table's stream are disabled.
