@@ -50,10 +50,10 @@ func (x *commitIndex) size() (size int) {
 // isSearchable is false for a row that a search selects whatever its inline images say.
 func isSearchable(e *entry) bool { return e.Large == nil && !e.Op.Empties() }
 
-func indexChunk(id string, shared int, entries []entry) []chunkIndex {
+func indexChunk(id string, shared int, entries []*entry) []chunkIndex {
 	byTable := map[string][]*entry{}
-	for i := range entries {
-		byTable[entries[i].Table] = append(byTable[entries[i].Table], &entries[i])
+	for _, e := range entries {
+		byTable[e.Table] = append(byTable[e.Table], e)
 	}
 	var indexes []chunkIndex
 	for _, table := range slices.Sorted(maps.Keys(byTable)) {
@@ -95,7 +95,7 @@ func (c *chunkIndex) appendHashes(hashes []uint64, e *entry) []uint64 {
 		image.Visit(text, func(column image.Column) {
 			for i, name := range c.Columns {
 				if bytes.EqualFold([]byte(name), column.Name) {
-					hashes = append(hashes, image.TermOf(column.Value).Hash(i))
+					hashes = append(hashes, image.HashOf(column.Value, i))
 					break
 				}
 			}

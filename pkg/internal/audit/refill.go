@@ -143,7 +143,7 @@ func (s *sourceFiling) refillWrites(restored []entry) []parley.Op {
 			tables[e.Table] = table
 		}
 		table.item.Value.Refilled.To = e.Ordinal
-		table.add(e, max(table.highWater, e.Time), head.Value.LastHeard)
+		table.add(&e, max(table.highWater, e.Time), head.Value.LastHeard)
 	}
 	head.Value.Refilled += int64(len(restored))
 	ops := []parley.Op{sourceItems.Put(&head)}

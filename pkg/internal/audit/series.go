@@ -132,11 +132,12 @@ func (s *sourceFiling) fileRows(ctx context.Context) ([]*seriesFiling, error) {
 		if err != nil {
 			return nil, err
 		}
-		own.entries = make([]entry, 0, counts[table])
+		own.entries = make([]*entry, 0, counts[table])
 		filings, byTable[table] = append(filings, own), own
 	}
-	for _, row := range s.rows {
-		byTable[row.Table].add(row.entry, row.highWater, row.received)
+	for i := range s.rows {
+		row := &s.rows[i]
+		byTable[row.Table].add(&row.entry, row.highWater, row.received)
 	}
 	return filings, nil
 }
@@ -176,12 +177,12 @@ type seriesFiling struct {
 	firstID string
 	// The chunk that is being filled, and the source's high-water time at its last change.
 	open      chunk
-	entries   []entry
+	entries   []*entry
 	bytes     int
 	highWater int64
 }
 
-func (s *seriesFiling) add(e entry, highWater, received int64) {
+func (s *seriesFiling) add(e *entry, highWater, received int64) {
 	size := e.size() + len(e.Stream)
 	if s.bytes+size > chunkBytes {
 		s.closeChunk()

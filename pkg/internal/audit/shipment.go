@@ -74,6 +74,8 @@ func readShipment(body []byte) (shipment, error) {
 type load struct {
 	bytes, slots int
 	taken        map[slot]bool
+	// lastPage saves a look-up for most changes.
+	lastPage slot
 }
 
 type slot struct {
@@ -84,7 +86,10 @@ type slot struct {
 func (l *load) add(source string, stream Stream, change Change) {
 	l.bytes += change.size() + len(stream.Name)
 	l.take(slot{source: source, table: change.Table}, 2) // a chunk, and the table's entry in the index
-	l.take(slot{source: source, stream: stream.Name, page: ledgerPage(stream, change.Position)}, 1)
+	if page := (slot{source: source, stream: stream.Name, page: ledgerPage(stream, change.Position)}); page != l.lastPage {
+		l.take(page, 1)
+		l.lastPage = page
+	}
 }
 
 func (l *load) take(s slot, items int) {

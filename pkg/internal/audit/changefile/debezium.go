@@ -18,8 +18,8 @@ var ops = map[string]audit.Op{"c": audit.Insert, "u": audit.Update, "d": audit.D
 // userBytes is the longest user that a change can have. A longer one is still in the origin.
 const userBytes = 512
 
-func parseDebezium(members object, path string) (event Event, err error) {
-	envelope := fields{members, path, &err}
+func (p *parser) parseDebezium(members object, path string) (event Event, err error) {
+	envelope := fields{members, path, &err, p}
 	source, op := envelope.within("source"), envelope.text("op")
 	if refusal := refuseVariant(envelope, source); refusal != nil {
 		return event, refusal
@@ -53,7 +53,7 @@ func changeFrom(envelope, source fields) audit.Change {
 		Transaction: cmp.Or(source.text("txId"), source.text("commit_lsn"), source.text("gtid"), envelope.within("transaction").text("id")),
 	}
 	if user := source.loose("user_name"); len(user) <= userBytes {
-		change.User = user
+		change.User = string(user)
 	}
 	return change
 }
@@ -70,7 +70,7 @@ func (f fields) count(name, unit string) int64 {
 		return 0
 	}
 	digits, _ := textOf(value)
-	count, err := strconv.ParseInt(digits, 10, 64)
+	count, err := strconv.ParseInt(string(digits), 10, 64)
 	if err != nil {
 		f.fail(name, "must be a whole number of %s since 1970", unit)
 	}
@@ -88,8 +88,8 @@ type schemaChange struct {
 
 var verbs = map[string]string{"CREATE": "created", "ALTER": "altered", "RENAME": "altered", "DROP": "dropped", "TRUNCATE": "truncated"}
 
-func parseSchemaChange(members object, path string) (event Event, err error) {
-	envelope := fields{members, path, &err}
+func (p *parser) parseSchemaChange(members object, path string) (event Event, err error) {
+	envelope := fields{members, path, &err, p}
 	source := envelope.within("source")
 	event.Change = changeFrom(envelope, source)
 	event.Database, event.Schema = cmp.Or(event.Database, envelope.text("databaseName")), cmp.Or(event.Schema, envelope.text("schemaName"))
@@ -135,7 +135,7 @@ var sourceNames = []string{
 
 // parseCloudEvent puts Debezium's event together again: the images are the data, and the rest is in attributes.
 func (p *parser) parseCloudEvent(members object, path string) (event Event, err error) {
-	outer := fields{members, path, &err}
+	outer := fields{members, path, &err, p}
 	if strings.Contains(outer.text("datacontenttype"), "avro") {
 		return event, refusal("a CloudEvent with Avro data", "set the converter's data.serializer.type=json")
 	}
@@ -171,7 +171,7 @@ func (p *parser) parseCloudEvent(members object, path string) (event Event, err 
 	if err != nil {
 		return event, err
 	}
-	event, err = parseDebezium(inner, data.path)
+	event, err = p.parseDebezium(inner, data.path)
 	event.Columns = p.columnsOf(schema)
 	return event, err
 }

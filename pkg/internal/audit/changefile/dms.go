@@ -15,8 +15,8 @@ var (
 )
 
 // parseDMS reads a record that AWS DMS writes to Kinesis or Kafka.
-func parseDMS(members object, path string) (event Event, err error) {
-	record := fields{members, path, &err}
+func (p *parser) parseDMS(members object, path string) (event Event, err error) {
+	record := fields{members, path, &err, p}
 	metadata := record.within("metadata")
 	operation, read, committed := metadata.text("operation"), metadata.instant("timestamp"), metadata.instant("commit-timestamp")
 	event.Change = audit.Change{
@@ -26,7 +26,7 @@ func parseDMS(members object, path string) (event Event, err error) {
 	event.Place.Read = read
 	position, number := metadata.text("stream-position"), metadata.text("transaction-record-id")
 	if position != "" && event.Op != audit.Snapshot {
-		event.Place.Order, event.Place.Shared = orderOf(committed, position, event.Transaction, number), number == ""
+		event.Place.Order, event.Place.Shared = orderOf(committed, []byte(position), []byte(event.Transaction), []byte(number)), number == ""
 	}
 	data := bytes.Clone(record.document("data"))
 	switch kind := metadata.text("record-type"); {

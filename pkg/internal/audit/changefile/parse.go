@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
@@ -20,6 +21,21 @@ var errNoChange = errors.New("the event changes nothing")
 type parser struct {
 	schemas map[string]*coltypes.Table
 	bytes   int
+	// room holds the members of the present event's objects, and free is what is left of it.
+	room [96]image.Column
+	free image.Image
+}
+
+func (p *parser) parseEvent(text []byte) (Event, error) {
+	p.free = p.room[:0]
+	return p.parse(text, "")
+}
+
+// object is valid until the next event.
+func (p *parser) object(text []byte) object {
+	members := image.Append(p.free, text)
+	p.free = members[len(members):]
+	return object(slices.Clip(members))
 }
 
 // parse takes off one layer after another. The path names the text within the outer ones.
@@ -31,11 +47,11 @@ func (p *parser) parse(text []byte, path string) (Event, error) {
 	if text[0] != '{' || strings.Count(path, ".") > mostLayers {
 		return Event{}, fmt.Errorf("%s must be a change event, which is a JSON object, or null", cmp.Or(strings.TrimSuffix(path, "."), "it"))
 	}
-	members := object(image.Parse(text))
+	members := p.object(text)
 	payload := members.get("payload")
 	switch {
 	case members.isSet("op"):
-		return parseDebezium(members, path)
+		return p.parseDebezium(members, path)
 	case payload != nil && members.get("topic") != nil && members.get("offset") != nil:
 		return p.parseKcat(members, path)
 	// A flattened row may have a column named payload, and must not pass for a tombstone.
@@ -47,10 +63,10 @@ func (p *parser) parse(text []byte, path string) (Event, error) {
 		return event, err
 	case members.get("specversion") != nil:
 		return p.parseCloudEvent(members, path)
-	case object(image.Parse(members.get("metadata"))).get("record-type") != nil:
-		return parseDMS(members, path)
+	case p.object(members.get("metadata")).get("record-type") != nil:
+		return p.parseDMS(members, path)
 	case members.isSet("source") && (members.get("ddl") != nil || members.get("tableChanges") != nil):
-		return parseSchemaChange(members, path)
+		return p.parseSchemaChange(members, path)
 	case members.isBoundary() || members.isHeartbeat():
 		return Event{}, errNoChange
 	}
@@ -141,8 +157,9 @@ func (o object) isHeartbeat() bool { return o.isSet("ts_ms") && o.hasOnly("ts_ms
 // fields reads the members of an object by their types, and keeps the first error.
 type fields struct {
 	object
-	path string
-	err  *error
+	path   string
+	err    *error
+	parser *parser
 }
 
 func (f fields) fail(name, format string, args ...any) {
@@ -153,7 +170,7 @@ func (f fields) fail(name, format string, args ...any) {
 
 // within reads a member that is an object. One that is absent or null has no members.
 func (f fields) within(name string) fields {
-	return fields{object(image.Parse(f.document(name))), f.path + name + ".", f.err}
+	return fields{f.parser.object(f.document(name)), f.path + name + ".", f.err, f.parser}
 }
 
 // document is a member that is an object, or nil.
@@ -175,27 +192,27 @@ func (f fields) text(name string) string {
 	if !ok {
 		f.fail(name, "must be text or a number")
 	}
-	return text
+	return string(text)
 }
 
-// loose is text for a field that one connector defines, and that another may use for anything.
-func (f fields) loose(name string) string {
+// loose is text for a field that one connector defines, and that another may use for anything. It is no copy.
+func (f fields) loose(name string) []byte {
 	text, _ := textOf(f.get(name))
 	return text
 }
 
-func textOf(value []byte) (_ string, ok bool) {
+func textOf(value []byte) (_ []byte, ok bool) {
 	switch {
 	case value == nil || isNull(value):
-		return "", true
+		return nil, true
 	case value[0] == '"' && bytes.IndexByte(value, '\\') < 0:
-		return string(value[1 : len(value)-1]), true
+		return value[1 : len(value)-1], true
 	case value[0] == '"':
 		var text string
 		_ = json.Unmarshal(value, &text) // the event is valid JSON
-		return text, true
+		return []byte(text), true
 	case value[0] == '-' || '0' <= value[0] && value[0] <= '9':
-		return string(value), true
+		return value, true
 	}
-	return "", false
+	return nil, false
 }

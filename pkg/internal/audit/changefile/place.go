@@ -2,9 +2,10 @@ package changefile
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
 )
@@ -25,12 +26,16 @@ type Place struct {
 const positionBytes = 200
 
 // orderOf leaves out the microseconds, which only later connectors give.
-func orderOf(microseconds int64, position ...string) string {
-	order := fmt.Appendf(nil, "%015d", max(microseconds, 0)/1000)
+func orderOf(microseconds int64, position ...[]byte) string {
+	const zeros = "000000000000000"
+	digits := strconv.AppendInt(make([]byte, 0, 20), max(microseconds, 0)/1000, 10)
+	order := append(append(make([]byte, 0, positionBytes), zeros[min(len(digits), len(zeros)):]...), digits...)
 	for _, part := range position {
 		// With its length ahead of it, a longer number sorts after a shorter.
-		part = strings.Map(func(r rune) rune { return max('!', min(r, 'z')) }, part)
-		order = append(append(order, ' ', byte('A'+min(len(part), 50))), part...)
+		order = append(order, ' ', byte('A'+min(utf8.RuneCount(part), 50)))
+		for _, r := range string(part) {
+			order = append(order, byte(max('!', min(r, 'z'))))
+		}
 	}
 	if len(order) > positionBytes {
 		return ""
@@ -52,7 +57,7 @@ func placeOf(envelope, source fields, op audit.Op) Place {
 	case op == audit.Snapshot || !slices.Contains([]string{"", "null", "false", `"false"`}, snapshot):
 		// A snapshot has one position, and is never made again as it was. So its rows are ordered by when they were read.
 		if place.Shared, place.Snapshot = true, true; place.Read != 0 {
-			place.Order = orderOf(place.Read, append(position, fmt.Sprint(place.Read%1000))...)
+			place.Order = orderOf(place.Read, append(position, strconv.AppendInt(nil, place.Read%1000, 10))...)
 		}
 	default:
 		place.Order, place.Shared = orderOf(at, position...), !exact
@@ -61,13 +66,14 @@ func placeOf(envelope, source fields, op audit.Op) Place {
 }
 
 // positionOf returns nil for none, and reports whether the position is one row's alone.
-func positionOf(envelope, source fields, op audit.Op) (position []string, exact bool) {
-	has := func(name string) bool { return source.loose(name) != "" }
-	of := func(names ...string) []string {
+func positionOf(envelope, source fields, op audit.Op) (position [][]byte, exact bool) {
+	has := func(name string) bool { return len(source.loose(name)) > 0 }
+	of := func(names ...string) [][]byte {
+		parts := make([][]byte, len(names))
 		for i, name := range names {
-			names[i] = source.loose(name)
+			parts[i] = source.loose(name)
 		}
-		return names
+		return parts
 	}
 	switch {
 	case has("commit_lsn") || has("change_lsn"):
@@ -79,9 +85,9 @@ func positionOf(envelope, source fields, op audit.Op) (position []string, exact 
 		return of("scn", "txId", "rs_id", "ssn"), false
 	case has("lsn"):
 		// COPY logs many rows at once. Before version 2 a connector could use wal2json, which has one position for a transaction.
-		version := source.loose("version")
+		version := string(source.loose("version"))
 		old := strings.HasPrefix(version, "0.") || strings.HasPrefix(version, "1.")
-		return of("txId", "lsn"), op != audit.Insert && !old && source.loose("connector") == "postgresql"
+		return of("txId", "lsn"), op != audit.Insert && !old && string(source.loose("connector")) == "postgresql"
 	}
 	return nil, false
 }

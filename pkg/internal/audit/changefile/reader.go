@@ -87,7 +87,11 @@ func (p *Parser) Parse(text []byte) (events []Event, _ error) {
 		p.buffer = bufio.NewReaderSize(nil, bufferBytes)
 	}
 	p.buffer.Reset(bytes.NewReader(text))
-	defer p.buffer.Reset(nil)
+	defer func() { // a large text is not kept
+		p.buffer.Reset(nil)
+		p.parser.free = nil
+		clear(p.parser.room[:])
+	}()
 	r := NewReader(nil)
 	for r.scanner.text, r.parser = p.buffer, &p.parser; ; {
 		event, err := r.Next()
@@ -125,7 +129,7 @@ func (r *Reader) parse() (Event, error) {
 	if !utf8.Valid(r.text) {
 		return Event{}, errEncoding
 	}
-	event, err := r.parser.parse(r.text, "")
+	event, err := r.parser.parseEvent(r.text)
 	if err != nil {
 		return event, err
 	}

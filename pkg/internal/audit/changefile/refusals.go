@@ -55,7 +55,7 @@ func refuseObject(members object) error {
 
 // refuseVariant names the events that have Debezium's fields and other contents.
 func refuseVariant(envelope, source fields) error {
-	if source.loose("connector") == "mongodb" || source.isSet("collection") && !source.isSet("table") {
+	if string(source.loose("connector")) == "mongodb" || source.isSet("collection") && !source.isSet("table") {
 		return refusal("an event of Debezium's MongoDB connector", "set connector.class to the one for SQL Server, MySQL, Oracle or PostgreSQL")
 	}
 	// Avro's JSON wraps each value that can be null in an object that names its type.

@@ -31,6 +31,7 @@ type fileCommit struct {
 	source  *Source
 	stream  items.Item[progress]
 	trail   []byte
+	last    uint64
 	repeats repeats
 }
 
@@ -40,12 +41,13 @@ func (c *fileCommit) name(change prepared) seen.Name {
 
 func (c *fileCommit) note(change prepared, repeat bool) {
 	c.trail = binary.BigEndian.AppendUint64(c.trail, change.Fingerprint)
-	if c.stream.Value.Position, c.stream.Value.Fingerprint = change.Position, hexadecimal(change.Fingerprint); repeat {
+	if c.stream.Value.Position, c.last = change.Position, change.Fingerprint; repeat {
 		c.stream.Value.Repeats, c.repeats.Numbers = c.stream.Value.Repeats+1, append(c.repeats.Numbers, change.Position)
 	}
 }
 
 func (c *fileCommit) writes(seen.Pass) []parley.Op {
+	c.stream.Value.Fingerprint = hexadecimal(c.last)
 	key := c.source.trailKey(c.stream.ID, c.stream.Value.Position)
 	ops := []parley.Op{progressItems.Put(&c.stream), trailItems.Add(key, c.trail)}
 	if c.repeats.Numbers != nil {

@@ -37,6 +37,19 @@ func (s *Source) pump(ctx context.Context, input *reader, done handled) error {
 		linger, flushedAt = nil, time.Now()
 		return s.flush(finishing, waiting.take())
 	}
+	take := func(next *arrival) error {
+		change, refusal := s.prepare(next.Event)
+		switch {
+		case refusal != nil:
+			s.result.Skipped += next.skipped
+			return cmp.Or(flush(), refusal)
+		case waiting.add(change):
+			return flush()
+		case len(waiting.changes) == 1:
+			linger = time.After(max(lingerTime, time.Until(flushedAt.Add(s.shipper.CommitEvery))))
+		}
+		return nil
+	}
 	for {
 		var err error
 		select {
@@ -46,20 +59,13 @@ func (s *Source) pump(ctx context.Context, input *reader, done handled) error {
 			err = s.ReportIfAlive(ctx)
 		case <-linger:
 			err = flush()
-		case next, open := <-arrivals:
+		case group, open := <-arrivals:
 			if !open {
 				s.result.Skipped += input.Skipped
 				return cmp.Or(flush(), ctx.Err(), unlessEOF(input.Err()))
 			}
-			change, refusal := s.prepare(next.Event)
-			if refusal != nil {
-				s.result.Skipped += next.skipped
-				return cmp.Or(flush(), refusal)
-			}
-			if waiting.add(change) {
-				err = flush()
-			} else if len(waiting.changes) == 1 {
-				linger = time.After(max(lingerTime, time.Until(flushedAt.Add(s.shipper.CommitEvery))))
+			for i := 0; i < len(group) && err == nil; i++ {
+				err = take(&group[i])
 			}
 		}
 		if err != nil {
@@ -68,12 +74,28 @@ func (s *Source) pump(ctx context.Context, input *reader, done handled) error {
 	}
 }
 
-// readAhead closes the channel at the end of the input or at a bad line.
-func readAhead(ctx context.Context, input *reader, done handled) <-chan arrival {
-	// An inline change is small, so the buffer is too; a large one is not followed until the buffer has drained.
-	arrivals := make(chan arrival, 128)
+// readAhead closes the channel at the end of the input or at a bad line. It hands events over in groups, since waking
+// the taker for each one is costly, but holds none back while it waits for input. A group is valid until the next is taken.
+func readAhead(ctx context.Context, input *reader, done handled) <-chan []arrival {
+	// An inline change is small, so a group is too; a large one ends its group.
+	const groupEvents = 256
+	arrivals := make(chan []arrival)
+	var group, taken []arrival
+	handOver := func() {
+		if len(group) == 0 {
+			return
+		}
+		select {
+		case arrivals <- group:
+			clear(taken)
+			group, taken = taken[:0], group
+		case <-ctx.Done():
+		}
+	}
+	input.input.beforeRead = handOver
 	go func() {
 		defer close(arrivals)
+		defer handOver()
 		for ctx.Err() == nil {
 			event, err := input.next()
 			if err != nil {
@@ -82,12 +104,9 @@ func readAhead(ctx context.Context, input *reader, done handled) <-chan arrival 
 			if isDDL := event.Op == audit.DDL; isDDL && event.Position <= done.schemaChanges || !isDDL && event.Position <= done.changes {
 				continue
 			}
-			select {
-			case arrivals <- arrival{event, input.Skipped}:
-			case <-ctx.Done():
-			}
-			for len(event.Before)+len(event.After)+len(event.Origin) > audit.InlineBytes && len(arrivals) > 0 && ctx.Err() == nil {
-				time.Sleep(time.Millisecond)
+			group = append(group, arrival{event, input.Skipped})
+			if len(group) == groupEvents || len(event.Before)+len(event.After)+len(event.Origin) > audit.InlineBytes {
+				handOver()
 			}
 		}
 	}()

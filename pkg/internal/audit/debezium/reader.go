@@ -18,9 +18,24 @@ type reader struct {
 	chain                  [sha256.Size]byte
 	changes, schemaChanges int64
 	keying                 keying
+	input                  *watchedInput
 }
 
-func newReader(input io.Reader) *reader { return &reader{Reader: changefile.NewReader(input)} }
+func newReader(input io.Reader) *reader {
+	watched := &watchedInput{input, func() {}}
+	return &reader{Reader: changefile.NewReader(watched), input: watched}
+}
+
+// watchedInput announces each read, which may have to wait.
+type watchedInput struct {
+	io.Reader
+	beforeRead func()
+}
+
+func (w *watchedInput) Read(out []byte) (int, error) {
+	w.beforeRead()
+	return w.Reader.Read(out)
+}
 
 // keying says which fingerprints of a stream are made under the source's secret. A plain one would let
 // whoever has the rest of a line test guesses of a value that was left out.

@@ -1,8 +1,10 @@
 package image
 
 import (
+	"bytes"
 	"hash/fnv"
 	"slices"
+	"strconv"
 )
 
 // With these, a filter errs for about one value in 1,700. Filters are stored, so neither they nor the hash may change.
@@ -21,6 +23,16 @@ func (t Term) Hash(column int) uint64 {
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(t)) // a hash takes every write
 	return hash.Sum64() + uint64(column)
+}
+
+// HashOf is TermOf(value).Hash(column). It makes no term for a whole number, which most keys are.
+func HashOf(value []byte, column int) uint64 {
+	digits := bytes.TrimRight(value, "0")
+	if len(digits) == 0 || value[0] == '0' || slices.ContainsFunc(digits, func(c byte) bool { return c < '0' || c > '9' }) {
+		return TermOf(value).Hash(column)
+	}
+	term := append(append(append(make([]byte, 0, 32), 'n'), digits...), 'e')
+	return Term(strconv.AppendInt(term, int64(len(value)-len(digits)), 10)).Hash(column)
 }
 
 // NewFilter reorders the hashes.

@@ -19,9 +19,14 @@ type Image []Column
 // Parse returns no columns for what is not an object.
 func Parse(text []byte) Image {
 	const usualColumns = 32
-	columns := make(Image, 0, usualColumns) // on the stack, so that only the copy is allocated
-	Visit(text, func(column Column) { columns = append(columns, column) })
+	columns := Append(make(Image, 0, usualColumns), text) // on the stack, so that only the copy is allocated
 	return append(Image(nil), columns...)
+}
+
+// Append is Parse into the caller's list.
+func Append(columns Image, text []byte) Image {
+	Visit(text, func(column Column) { columns = append(columns, column) })
+	return columns
 }
 
 // Get returns the value of the column of that name or, failing that, of the only one that differs in letter case. It is nil for none.

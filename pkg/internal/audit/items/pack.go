@@ -14,27 +14,37 @@ import (
 // unpackedBytes is far above any honest message or chunk.
 const unpackedBytes = 2 << 20
 
-// A compressor takes a megabyte to set up.
-var compressors = sync.Pool{New: func() any {
+// packer is kept between calls, since a compressor takes a megabyte to set up.
+type packer struct {
+	compressor      *zlib.Writer
+	encoded, packed bytes.Buffer
+}
+
+var packers = sync.Pool{New: func() any {
 	compressor, _ := zlib.NewWriterLevel(nil, zlib.BestSpeed) // the level is valid
-	return compressor
+	return &packer{compressor: compressor}
 }}
 
 // Pack is the stored encoding, compressed.
 func Pack(value any) []byte {
-	compressor := compressors.Get().(*zlib.Writer)
-	defer compressors.Put(compressor)
-	var packed bytes.Buffer
-	compressor.Reset(&packed)
-	_, _ = compressor.Write(codec.Encode(value)) // a buffer takes every write
-	_ = compressor.Close()
-	return packed.Bytes()
+	p := packers.Get().(*packer)
+	defer packers.Put(p)
+	p.encoded.Reset()
+	p.packed.Reset()
+	p.compressor.Reset(&p.packed)
+	codec.EncodeTo(&p.encoded, value)
+	_, _ = p.compressor.Write(p.encoded.Bytes()) // a buffer takes every write
+	_ = p.compressor.Close()
+	return bytes.Clone(p.packed.Bytes())
 }
+
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // Unpack undoes Pack. Its errors name the value as what.
 func Unpack(what string, packed []byte, value any) error {
-	const usualRatio = 6
-	encoded := bytes.NewBuffer(make([]byte, 0, min(usualRatio*len(packed), unpackedBytes)+bytes.MinRead))
+	encoded := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(encoded)
+	encoded.Reset()
 	reader, err := zlib.NewReader(bytes.NewReader(packed))
 	if err == nil {
 		_, err = encoded.ReadFrom(io.LimitReader(reader, unpackedBytes+1))

@@ -82,17 +82,20 @@ func (h Head) Then(step Step) Head {
 }
 
 // Root hashes the rows of one step, in their order. Its zero value is ready.
-type Root struct{ sum hash.Hash }
+type Root struct {
+	sum hash.Hash
+	// added is here so that it is not allocated for each row.
+	added [8 + sha256.Size]byte
+}
 
 // Add takes a row's ordinal and hash.
 func (r *Root) Add(ordinal int64, row Hash) {
 	if r.sum == nil {
 		r.sum = sha256.New()
 	}
-	var both [8 + len(row)]byte
-	binary.BigEndian.PutUint64(both[:], uint64(ordinal))
-	copy(both[8:], row[:])
-	r.sum.Write(both[:])
+	binary.BigEndian.PutUint64(r.added[:], uint64(ordinal))
+	copy(r.added[8:], row[:])
+	r.sum.Write(r.added[:])
 }
 
 // Sum is all zeros for a step without rows.

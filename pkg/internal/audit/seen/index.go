@@ -100,6 +100,9 @@ func (x *Index) read(ctx context.Context, key string) (*page, error) {
 }
 
 func (p *page) search(key string) (int, bool) {
+	if count := len(p.entries); count > 0 && p.entries[count-1].Key < key {
+		return count, false // most changes come in order
+	}
 	return slices.BinarySearchFunc(p.entries, key, func(e entry, key string) int { return strings.Compare(e.Key, key) })
 }
 
@@ -158,7 +161,8 @@ func (x *Index) Writes() []parley.Op {
 			for entries := range slices.Chunk(p.entries[:cut], pageEntries) {
 				ops = append(ops, pageItems.Add(items.Key{Part: x.part, ID: entries[len(entries)-1].Key}, items.Pack(entries)))
 			}
-			p.from, p.entries = p.entries[cut-1].Key+" ", slices.Clone(p.entries[cut:])
+			p.from = p.entries[cut-1].Key + " "
+			p.entries = slices.Delete(p.entries, 0, cut)
 		}
 		p.item.Value, p.changed = items.Pack(p.entries), false
 		ops = append(ops, pageItems.Put(&p.item))

@@ -6,8 +6,8 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
-	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -23,23 +23,41 @@ type Mark struct {
 
 // MarkOf must be given the event before any column is hidden, so that a change of rules changes no mark.
 func MarkOf(event changefile.Event) Mark {
-	text := fmt.Appendf(make([]byte, 0, 100+len(event.Before)+len(event.After)),
-		"%q%q%q%s", event.Database, event.Schema, event.Table, event.Op)
+	text := make([]byte, 0, 1024) // most stay on the stack
+	for _, name := range []string{event.Database, event.Schema, event.Table} {
+		text = appendQuoted(text, name)
+	}
+	text = append(text, event.Op...)
 	for _, image := range [][]byte{event.Before, event.After} {
-		whole := bytes.NewBuffer(append(text, '>'))
-		if !bytes.ContainsAny(image, " \t\r\n") || json.Compact(whole, image) != nil {
-			whole.Write(image)
-		}
-		text = whole.Bytes()
+		text = append(append(text, '>'), compacted(image)...)
 	}
 	return Mark{event.Place, sha256.Sum256(text)}
 }
 
+// appendQuoted is strconv.AppendQuote, and quicker for a name that needs no escape.
+func appendQuoted(text []byte, name string) []byte {
+	if strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
+		return strconv.AppendQuote(text, name)
+	}
+	return append(append(append(text, '"'), name...), '"')
+}
+
+func compacted(image []byte) []byte {
+	var compact bytes.Buffer
+	if !slices.ContainsFunc(image, func(c byte) bool { return c <= ' ' }) || json.Compact(&compact, image) != nil {
+		return image
+	}
+	return compact.Bytes()
+}
+
 // contents is long enough to tell apart the rows of one place.
-func (m Mark) contents() string { return base64.RawURLEncoding.EncodeToString(m.Contents[:9]) }
+type contents [9]byte
+
+func (m Mark) contents() contents { return contents(m.Contents[:]) }
 
 func (m Mark) key(number int) string {
-	return m.Order + " #" + m.contents() + strconv.FormatInt(int64(number), 16)
+	key, short := append(append(make([]byte, 0, 256), m.Order...), " #"...), m.contents()
+	return string(strconv.AppendInt(base64.RawURLEncoding.AppendEncode(key, short[:]), int64(number), 16))
 }
 
 // runLength is the most rows of one place that are indexed. The rest count as new whenever they come.
@@ -60,7 +78,7 @@ type Pass struct {
 
 	length int
 	// counts has how many of each row the run has had.
-	counts map[string]int
+	counts map[contents]int
 	// replaying says that the input has gone back to before the present run, or to within it.
 	replaying, lastRepeated bool
 }
@@ -91,25 +109,27 @@ func (p *Pass) Judge(ctx context.Context, index *Index, marks []Mark, name Name)
 	if mark.Shared {
 		number = p.counts[mark.contents()]
 	}
-	known, found, err := index.find(ctx, mark.key(number))
+	key := mark.key(number)
+	known, found, err := index.find(ctx, key)
 	if repeat = found; found && mark.Shared && !p.replaying {
 		repeat, err = p.hasGoneBack(ctx, index, marks, known)
 		p.replaying = repeat
 	}
 	for found && !repeat && err == nil {
 		number++
-		_, found, err = index.find(ctx, mark.key(number))
+		key = mark.key(number)
+		_, found, err = index.find(ctx, key)
 	}
 	if p.lastRepeated = repeat; mark.Shared {
 		if p.counts == nil {
-			p.counts = map[string]int{}
+			p.counts = map[contents]int{}
 		}
 		p.counts[mark.contents()] = number + 1
 	}
 	if repeat || err != nil {
 		return known.Name, repeat, err
 	}
-	return name, false, index.add(ctx, entry{mark.key(number), mark.Read, name})
+	return name, false, index.add(ctx, entry{key, mark.Read, name})
 }
 
 // hasGoneBack looks for evidence that the first of marks is the known change, and not a row that is equal to it.

@@ -55,14 +55,21 @@ func EncodeAs(format byte, value any) []byte {
 	buffer := buffers.Get().(*bytes.Buffer)
 	defer buffers.Put(buffer)
 	buffer.Reset()
+	encode(buffer, format, value)
+	return bytes.Clone(buffer.Bytes())
+}
+
+// EncodeTo is Encode into a buffer.
+func EncodeTo(buffer *bytes.Buffer, value any) { encode(buffer, Format, value) }
+
+func encode(buffer *bytes.Buffer, format byte, value any) {
 	buffer.WriteByte(format)
 	if err := encoder.MarshalToBuffer(value, buffer); err != nil {
 		panic(fmt.Sprintf("encode %T: %v", value, err))
 	}
-	return bytes.Clone(buffer.Bytes())
 }
 
-// Decode reads data into value. What names the thing in errors.
+// Decode reads data into value, which keeps no part of it. What names the thing in errors.
 func Decode(what string, data []byte, value any) error {
 	if len(data) == 0 {
 		return fmt.Errorf("%s is empty", what)
