@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/parleymq/parley/pkg/internal/audit/items"
+	"github.com/parleymq/parley/pkg/internal/rules/codec"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -199,7 +200,7 @@ func (s *seriesFiling) closeChunk() {
 	s.widen(&s.item.Value.Ahead, s.open.Latest-s.highWater)
 	id := Sortable(s.highWater) + "-" + Sortable(s.open.First)
 	s.indexes = append(s.indexes, indexChunk(id, s.item.Value.Shared, s.entries)...)
-	s.open.Entries, s.entries, s.bytes = items.Pack(s.entries), s.entries[:0], 0
+	s.open.Entries, s.entries, s.bytes = items.Pack(codec.ListOf(s.entries, entryFields)), s.entries[:0], 0
 	s.closed, s.firstID = append(s.closed, chunkItems.Add(items.Key{Part: changesPart + s.item.ID, ID: id}, s.open)), cmp.Or(s.firstID, id)
 }
 

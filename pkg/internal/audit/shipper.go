@@ -138,7 +138,7 @@ func (s *Shipper) send(ctx context.Context, shipments []shipment, ops []parley.O
 	}
 	for _, p := range shipments {
 		p.Instance, p.Source, p.Ask = s.instance, s.Options.Source, s.asks
-		request.Messages = append(request.Messages, parley.Bytes(messageType, items.Pack(p)))
+		request.Messages = append(request.Messages, parley.Bytes(messageType, items.Pack(&p)))
 	}
 	commit := parley.CommitRequest{Ops: append([]parley.Op{{Send: request}}, ops...)}
 	for try := range repairTries {

@@ -27,9 +27,10 @@ func (p *parser) parseDebezium(members object, path string) (event Event, err er
 	if op == "m" {
 		return event, errNoChange
 	}
-	event.Change = changeFrom(envelope, source)
+	var when times
+	event.Change, when = changeFrom(envelope, source)
 	event.Op, event.Before, event.After = ops[op], bytes.Clone(envelope.document("before")), bytes.Clone(envelope.document("after"))
-	event.Place = placeOf(envelope, source, event.Op)
+	event.Place = placeOf(envelope, source, when, event.Op)
 	switch {
 	case event.Op == "":
 		envelope.fail("op", "must be one of c, u, d, r and t")
@@ -43,19 +44,23 @@ func (p *parser) parseDebezium(members object, path string) (event Event, err er
 	return event, err
 }
 
+// times are when the database made a change, and when the connector read it.
+type times struct{ made, read int64 }
+
 // changeFrom reads what all connectors say of where and when something changed.
-func changeFrom(envelope, source fields) audit.Change {
+func changeFrom(envelope, source fields) (audit.Change, times) {
 	change := audit.Change{
 		Database: source.text("db"), Schema: source.text("schema"), Table: source.text("table"),
 		Origin: bytes.Clone(envelope.document("source")),
-		// Old MySQL connectors give snapshot rows the source time 0.
-		Time:        cmp.Or(source.microseconds(), envelope.microseconds()),
-		Transaction: cmp.Or(source.text("txId"), source.text("commit_lsn"), source.text("gtid"), envelope.within("transaction").text("id")),
 	}
+	when := times{source.microseconds(), envelope.microseconds()}
+	// Old MySQL connectors give snapshot rows the source time 0.
+	change.Time = cmp.Or(when.made, when.read)
+	change.Transaction = cmp.Or(source.text("txId"), source.text("commit_lsn"), source.text("gtid"), envelope.within("transaction").text("id"))
 	if user := source.loose("user_name"); len(user) <= userBytes {
 		change.User = string(user)
 	}
-	return change
+	return change, when
 }
 
 // microseconds is 0 for no time, and out of range for one that is.
@@ -91,7 +96,8 @@ var verbs = map[string]string{"CREATE": "created", "ALTER": "altered", "RENAME":
 func (p *parser) parseSchemaChange(members object, path string) (event Event, err error) {
 	envelope := fields{members, path, &err, p}
 	source := envelope.within("source")
-	event.Change = changeFrom(envelope, source)
+	var when times
+	event.Change, when = changeFrom(envelope, source)
 	event.Database, event.Schema = cmp.Or(event.Database, envelope.text("databaseName")), cmp.Or(event.Schema, envelope.text("schemaName"))
 	detail := schemaChange{Change: "other", Detail: envelope.text("ddl")}
 	var tables []struct{ Type, ID string }
@@ -108,7 +114,7 @@ func (p *parser) parseSchemaChange(members object, path string) (event Event, er
 	if event.Table == "" || len(event.Table) > userBytes {
 		event.Table = audit.AllTables
 	}
-	event.Op, event.After, event.Place = audit.DDL, detail.image(), placeOf(envelope, source, audit.DDL)
+	event.Op, event.After, event.Place = audit.DDL, detail.image(), placeOf(envelope, source, when, audit.DDL)
 	return event, err
 }
 

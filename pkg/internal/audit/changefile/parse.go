@@ -117,7 +117,7 @@ type object image.Image
 // get ignores letter case, and takes the last of several, as encoding/json does.
 func (o object) get(name string) []byte {
 	for i := len(o) - 1; i >= 0; i-- {
-		if own := o[i].Name; len(own) == len(name) && (string(own) == name || mayFold(own, name) && strings.EqualFold(string(own), name)) {
+		if own := o[i].Name; len(own) == len(name) && mayFold(own, name) && (string(own) == name || strings.EqualFold(string(own), name)) {
 			return o[i].Value
 		}
 	}

@@ -43,15 +43,14 @@ func orderOf(microseconds int64, position ...[]byte) string {
 	return string(order)
 }
 
-func placeOf(envelope, source fields, op audit.Op) Place {
-	place := Place{Read: envelope.microseconds()}
+func placeOf(envelope, source fields, when times, op audit.Op) Place {
+	place := Place{Read: when.read}
 	position, exact := positionOf(envelope, source, op)
-	at := source.microseconds()
 	switch snapshot := string(source.get("snapshot")); {
 	case op == audit.DDL:
 		// It has no row that could be equal to another, so its time is enough where the position is missing.
-		if place.Order = orderOf(at, position...); position == nil || place.Order == "" {
-			place.Order = orderOf(cmp.Or(at, place.Read))
+		if place.Order = orderOf(when.made, position...); position == nil || place.Order == "" {
+			place.Order = orderOf(cmp.Or(when.made, place.Read))
 		}
 	case position == nil:
 	case op == audit.Snapshot || !slices.Contains([]string{"", "null", "false", `"false"`}, snapshot):
@@ -60,7 +59,7 @@ func placeOf(envelope, source fields, op audit.Op) Place {
 			place.Order = orderOf(place.Read, append(position, strconv.AppendInt(nil, place.Read%1000, 10))...)
 		}
 	default:
-		place.Order, place.Shared = orderOf(at, position...), !exact
+		place.Order, place.Shared = orderOf(when.made, position...), !exact
 	}
 	return place
 }

@@ -73,12 +73,15 @@ func (s *Source) commit(ctx context.Context, changes []prepared, pass *seen.Pass
 			err = cmp.Or(s.rules.Save(ctx), err)
 		}
 	}()
-	marks, next := make([]seen.Mark, len(changes)), pass.Clone()
+	marks, fresh, next := s.marks[:0], s.fresh[:0], pass.Clone()
+	defer func() {
+		clear(fresh) // they could be large
+		s.marks, s.fresh = marks, fresh
+	}()
 	for i := range changes {
-		marks[i] = changes[i].mark
+		marks = append(marks, changes[i].mark)
 	}
 	done.repeats = map[string][]audit.Change{}
-	fresh := make([]audit.Change, 0, len(changes))
 	for ; done.taken < len(changes) && !s.index.Full(); done.taken++ {
 		change := changes[done.taken]
 		name, repeat, err := next.Judge(ctx, s.index, marks[done.taken:], stream.name(change))

@@ -59,6 +59,9 @@ type Source struct {
 	pass seen.Pass
 	// described has the column types that are known to have been shipped.
 	described map[description]bool
+	// marks and fresh are lists that each commit uses again.
+	marks []seen.Mark
+	fresh []audit.Change
 }
 
 func newSource(ctx context.Context, shipper *audit.Shipper, options Options) (*Source, error) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/items"
+	"github.com/parleymq/parley/pkg/internal/rules/codec"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -22,9 +23,19 @@ type Name struct {
 type entry struct {
 	// Key is the change's place, a hash of its contents, and its number among the equal rows there.
 	Key  string `cbor:"1,keyasint"`
-	Read int64  `cbor:"2,keyasint,omitempty"`
+	Read int64  `cbor:"2,keyasint"`
 	Name
 }
+
+func (e *entry) fields(f *codec.Fields) {
+	f.Text(1, &e.Key)
+	f.Int(2, &e.Read)
+	f.Text(3, &e.Stream)
+	f.Int(4, &e.Position)
+	f.Uint(5, &e.Fingerprint)
+}
+
+func pack(entries []entry) []byte { return items.Pack(codec.ListOf(entries, (*entry).fields)) }
 
 // The index is a sorted list, cut into pages. A page is stored under the last key that it can hold.
 const (
@@ -159,12 +170,12 @@ func (x *Index) Writes() []parley.Op {
 		}
 		if cut := len(p.entries) - kept; len(p.entries) > most {
 			for entries := range slices.Chunk(p.entries[:cut], pageEntries) {
-				ops = append(ops, pageItems.Add(items.Key{Part: x.part, ID: entries[len(entries)-1].Key}, items.Pack(entries)))
+				ops = append(ops, pageItems.Add(items.Key{Part: x.part, ID: entries[len(entries)-1].Key}, pack(entries)))
 			}
 			p.from = p.entries[cut-1].Key + " "
 			p.entries = slices.Delete(p.entries, 0, cut)
 		}
-		p.item.Value, p.changed = items.Pack(p.entries), false
+		p.item.Value, p.changed = pack(p.entries), false
 		ops = append(ops, pageItems.Put(&p.item))
 	}
 	return ops

@@ -43,11 +43,13 @@ var decoder = func() cbor.DecMode {
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // Encode panics on a type that CBOR cannot hold, which is a bug and not bad input.
-func Encode(value any) []byte {
+func Encode(value any) []byte { return EncodeAs(formatOf(value), value) }
+
+func formatOf(value any) byte {
 	if varying, ok := value.(Varying); ok {
-		return EncodeAs(varying.NeededFormat(), value)
+		return varying.NeededFormat()
 	}
-	return EncodeAs(Format, value)
+	return Format
 }
 
 // EncodeAs is Encode for a Versioned type.
@@ -60,10 +62,12 @@ func EncodeAs(format byte, value any) []byte {
 }
 
 // EncodeTo is Encode into a buffer.
-func EncodeTo(buffer *bytes.Buffer, value any) { encode(buffer, Format, value) }
+func EncodeTo(buffer *bytes.Buffer, value any) { encode(buffer, formatOf(value), value) }
 
 func encode(buffer *bytes.Buffer, format byte, value any) {
-	buffer.WriteByte(format)
+	if buffer.WriteByte(format); writeQuickly(buffer, value) {
+		return
+	}
 	if err := encoder.MarshalToBuffer(value, buffer); err != nil {
 		panic(fmt.Sprintf("encode %T: %v", value, err))
 	}
@@ -81,6 +85,9 @@ func Decode(what string, data []byte, value any) error {
 	if data[0] < Format || data[0] > newest {
 		return refuse.With(parley.ErrUnsupportedFormat,
 			"%s has format version %d and this build reads version %d; upgrade Parley", what, data[0], newest)
+	}
+	if readQuickly(data[1:], value) {
+		return nil
 	}
 	if err := decoder.Unmarshal(data[1:], value); err != nil {
 		return fmt.Errorf("%s is damaged: %w", what, err)
