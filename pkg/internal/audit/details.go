@@ -59,6 +59,11 @@ type details struct {
 	Origin []byte `json:"origin,omitempty"`
 }
 
+func hasDetails(c *Change) bool {
+	return len(c.Key) > 0 || c.Actor != "" || c.Types != "" || c.Context != (Context{}) || c.Op.IsNote() ||
+		bytes.HasPrefix(c.Origin, []byte(detailsPrefix))
+}
+
 // packDetails turns a change into its shipped form.
 func packDetails(c Change) Change {
 	d := details{Types: c.Types, Actor: refuse.Cut(c.Actor, contextBytes), Context: Context{

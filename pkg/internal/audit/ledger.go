@@ -31,7 +31,7 @@ type ledger struct {
 	stream   Stream
 	coverage items.Item[coverage]
 	changed  bool
-	// known has, by mark, the revision of the commit that put the change into the chain.
+	// known has, by mark, the revision of the commit that put the change into the chain. It covers the pages that are read.
 	known map[uint64]int64
 	read  map[int64]bool
 	added map[int64][]byte
@@ -76,18 +76,23 @@ func (l *ledger) readPage(ctx context.Context, tables items.Tables, position int
 	if l.read[page] {
 		return nil
 	}
+	l.learn(l.added[page], thisCommit)
 	for item, err := range ledgerItems.List(ctx, tables, ledgerPart+l.coverage.ID, parley.Filter{Prefix: Sortable(page), Limit: 1000}) {
 		if err != nil {
 			return err
 		}
 		_, digits, _ := strings.Cut(item.ID, "-")
 		revision, _ := strconv.ParseInt(digits, 10, 64) // writes made the id
-		for marks := item.Value; len(marks) >= 8; marks = marks[8:] {
-			l.known[binary.BigEndian.Uint64(marks)] = revision
-		}
+		l.learn(item.Value, revision)
 	}
 	l.read[page] = true
 	return nil
+}
+
+func (l *ledger) learn(marks []byte, revision int64) {
+	for ; len(marks) >= 8; marks = marks[8:] {
+		l.known[binary.BigEndian.Uint64(marks)] = revision
+	}
 }
 
 // enter records a change that is new. The position of an incomplete one stays missing.
@@ -103,7 +108,9 @@ func (l *ledger) enter(e entry) {
 // note adds a change's mark, under this commit's revision.
 func (l *ledger) note(e *entry) {
 	mark, page := markOf(e.Position, e.Fingerprint, e.Incomplete), ledgerPage(l.stream, e.Position)
-	l.known[mark], l.added[page] = thisCommit, binary.BigEndian.AppendUint64(l.added[page], mark)
+	if l.added[page] = binary.BigEndian.AppendUint64(l.added[page], mark); l.read[page] {
+		l.known[mark] = thisCommit
+	}
 }
 
 // takeReport notes how far the source has got, and whether it is stuck there.

@@ -76,23 +76,37 @@ func (s *Shipper) Part(kind string) string { return kind + "#" + s.Options.Sourc
 // Batch gathers the changes for one Ship.
 type Batch struct {
 	Changes []Change
-	bytes   int
+	size    BatchSize
 }
 
 // Add appends a change, and reports whether the batch should be shipped before the next.
 func (b *Batch) Add(change Change) (full bool) {
-	b.Changes, b.bytes = append(b.Changes, change), b.bytes+change.size()
+	b.Changes = append(b.Changes, change)
+	return b.size.Add(&change)
+}
+
+// BatchSize is a Batch for one who keeps the changes elsewhere.
+type BatchSize struct{ changes, bytes int }
+
+// Add counts a change.
+func (b *BatchSize) Add(change *Change) (full bool) {
+	b.changes, b.bytes = b.changes+1, b.bytes+change.size()
 	// The margin leaves a batch of ordinary changes in one message.
-	return len(b.Changes) >= BatchChanges || b.bytes >= messageBytes*3/4
+	return b.changes >= BatchChanges || b.bytes >= messageBytes*3/4
 }
 
 // Ship returns once the child has stored a Batch's changes, in one commit with ops. With none it sends a sign of life.
 func (s *Shipper) Ship(ctx context.Context, stream Stream, changes []Change, ops ...parley.Op) error {
-	changes = slices.Clone(changes)
+	if slices.ContainsFunc(changes, needsPacking) {
+		changes = slices.Clone(changes)
+	}
 	for i := range changes {
 		change := &changes[i]
 		if err := change.Check(); err != nil {
 			return fmt.Errorf("change %d of stream %s: %w", change.Position, stream.Name, err)
+		}
+		if !needsPacking(*change) {
+			continue
 		}
 		packed := packDetails(*change)
 		if packed.documentBytes() > InlineBytes {
@@ -112,6 +126,8 @@ func (s *Shipper) Ship(ctx context.Context, stream Stream, changes []Change, ops
 	}
 	return s.send(ctx, shipments, ops)
 }
+
+func needsPacking(c Change) bool { return hasDetails(&c) || c.documentBytes() > InlineBytes }
 
 // ShipPieces sends the documents of a change that has Large set, ahead of the change. Repeating it does no harm.
 func (s *Shipper) ShipPieces(ctx context.Context, stream Stream, change Change, documents io.Reader) error {

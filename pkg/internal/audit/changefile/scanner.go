@@ -48,6 +48,9 @@ func (s *scanner) skip(characters string) (next byte, err error) {
 		if err != nil {
 			return 0, err
 		}
+		if text[0] == '{' {
+			return '{', nil
+		}
 		// Joined files have byte order marks within.
 		if text[0] == "\uFEFF"[0] {
 			if text, _ = s.text.Peek(len("\uFEFF")); string(text) != "\uFEFF" {
@@ -160,8 +163,8 @@ func (s *scanner) value() ([]byte, error) {
 	}
 	// Most values fill their line, and this check is several times faster than the decoder.
 	if line, _, _ := bytes.Cut(text, []byte("\n")); line[0] == '{' && fastjson.Valid(line) {
-		s.discard(line)
-		return bytes.TrimRight(line, blank), nil
+		_, _ = s.text.Discard(len(line)) // it has been peeked, and has no line end
+		return bytes.TrimSpace(line), nil
 	}
 	var value json.RawMessage
 	feed := &feed{scanner: s}

@@ -26,31 +26,29 @@ type prepared struct {
 // batch gathers as many changes as one commit can ship.
 type batch struct {
 	changes []prepared
-	size    audit.Batch
+	size    audit.BatchSize
 }
 
 func (b *batch) add(change prepared) (full bool) {
 	if len(b.changes) == 0 {
-		// What the last batch left could be large.
-		clear(b.changes[:cap(b.changes)])
-		clear(b.size.Changes[:cap(b.size.Changes)])
+		clear(b.changes[:cap(b.changes)]) // what the last batch left could be large
 	}
 	b.changes = append(b.changes, change)
-	return b.size.Add(change.Change)
+	return b.size.Add(&change.Change)
 }
 
 // take empties the batch. The changes are valid until the next add.
 func (b *batch) take() []prepared {
 	changes := b.changes
-	*b = batch{changes: changes[:0], size: audit.Batch{Changes: b.size.Changes[:0]}}
+	*b = batch{changes: changes[:0]}
 	return changes
 }
 
 // numbering gives the new changes of one commit their names in a stream.
 type numbering interface {
 	// name is what a change is called if it is new.
-	name(change prepared) seen.Name
-	note(change prepared, repeat bool)
+	name(change *prepared) seen.Name
+	note(change *prepared, repeat bool)
 	// writes store how far the stream has then got.
 	writes(pass seen.Pass) []parley.Op
 }
@@ -83,19 +81,20 @@ func (s *Source) commit(ctx context.Context, changes []prepared, pass *seen.Pass
 	}
 	done.repeats = map[string][]audit.Change{}
 	for ; done.taken < len(changes) && !s.index.Full(); done.taken++ {
-		change := changes[done.taken]
+		change := &changes[done.taken]
 		name, repeat, err := next.Judge(ctx, s.index, marks[done.taken:], stream.name(change))
 		if err != nil {
 			return committed{}, err
 		}
 		stream.note(change, repeat)
-		if change.Position, change.Fingerprint = name.Position, name.Fingerprint; repeat {
-			done.repeats[name.Stream] = append(done.repeats[name.Stream], change.Change)
+		named := change.Change
+		if named.Position, named.Fingerprint = name.Position, name.Fingerprint; repeat {
+			done.repeats[name.Stream] = append(done.repeats[name.Stream], named)
 		} else {
-			fresh = append(fresh, change.Change)
+			fresh = append(fresh, named)
 		}
 	}
-	to := audit.Stream{Name: stream.name(changes[0]).Stream}
+	to := audit.Stream{Name: stream.name(&changes[0]).Stream}
 	ops := append(append(stream.writes(next), s.rules.Guard()), s.index.Writes()...)
 	if err := s.shipper.Ship(ctx, to, fresh, ops...); err != nil {
 		return committed{}, err

@@ -35,11 +35,11 @@ type fileCommit struct {
 	repeats repeats
 }
 
-func (c *fileCommit) name(change prepared) seen.Name {
+func (c *fileCommit) name(change *prepared) seen.Name {
 	return seen.Name{Stream: c.stream.ID, Position: change.Position - c.stream.Value.Repeats, Fingerprint: change.Fingerprint}
 }
 
-func (c *fileCommit) note(change prepared, repeat bool) {
+func (c *fileCommit) note(change *prepared, repeat bool) {
 	c.trail = binary.BigEndian.AppendUint64(c.trail, change.Fingerprint)
 	if c.stream.Value.Position, c.last = change.Position, change.Fingerprint; repeat {
 		c.stream.Value.Repeats, c.repeats.Numbers = c.stream.Value.Repeats+1, append(c.repeats.Numbers, change.Position)

@@ -45,7 +45,7 @@ type logCommit struct {
 	ofRequest bool
 }
 
-func (c *logCommit) name(change prepared) seen.Name {
+func (c *logCommit) name(change *prepared) seen.Name {
 	// A restored child gives out positions again. The master may take a change for a repeat only if no other can be equal to it.
 	name := seen.Name{Stream: logStream, Position: c.head.Value.Position + 1, Fingerprint: rand.Uint64()}
 	if mark := change.mark; mark.Order != "" && !mark.Shared {
@@ -57,7 +57,7 @@ func (c *logCommit) name(change prepared) seen.Name {
 	return name
 }
 
-func (c *logCommit) note(_ prepared, repeat bool) {
+func (c *logCommit) note(_ *prepared, repeat bool) {
 	head := &c.head.Value
 	if !repeat {
 		head.Position++
