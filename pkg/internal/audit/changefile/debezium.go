@@ -18,8 +18,8 @@ var ops = map[string]audit.Op{"c": audit.Insert, "u": audit.Update, "d": audit.D
 // userBytes is the longest user that a change can have. A longer one is still in the origin.
 const userBytes = 512
 
-func (p *parser) parseDebezium(members object, path string) (event Event, err error) {
-	envelope := fields{members, path, &err, p}
+func (p *parser) parseDebezium(members object, path string) (event Event, _ error) {
+	envelope := p.fields(members, path)
 	source, op := envelope.within("source"), envelope.text("op")
 	if refusal := refuseVariant(envelope, source); refusal != nil {
 		return event, refusal
@@ -41,7 +41,7 @@ func (p *parser) parseDebezium(members object, path string) (event Event, err er
 	case event.After == nil && event.Op != audit.Delete && event.Op != audit.Truncate:
 		envelope.fail("after", "is missing, and must hold the row in an event with op %q", op)
 	}
-	return event, err
+	return event, p.mistake
 }
 
 // times are when the database made a change, and when the connector read it.
@@ -93,8 +93,8 @@ type schemaChange struct {
 
 var verbs = map[string]string{"CREATE": "created", "ALTER": "altered", "RENAME": "altered", "DROP": "dropped", "TRUNCATE": "truncated"}
 
-func (p *parser) parseSchemaChange(members object, path string) (event Event, err error) {
-	envelope := fields{members, path, &err, p}
+func (p *parser) parseSchemaChange(members object, path string) (event Event, _ error) {
+	envelope := p.fields(members, path)
 	source := envelope.within("source")
 	var when times
 	event.Change, when = changeFrom(envelope, source)
@@ -115,7 +115,7 @@ func (p *parser) parseSchemaChange(members object, path string) (event Event, er
 		event.Table = audit.AllTables
 	}
 	event.Op, event.After, event.Place = audit.DDL, detail.image(), placeOf(envelope, source, when, audit.DDL)
-	return event, err
+	return event, p.mistake
 }
 
 func (c schemaChange) image() []byte {
@@ -141,7 +141,7 @@ var sourceNames = []string{
 
 // parseCloudEvent puts Debezium's event together again: the images are the data, and the rest is in attributes.
 func (p *parser) parseCloudEvent(members object, path string) (event Event, err error) {
-	outer := fields{members, path, &err, p}
+	outer := p.fields(members, path)
 	if strings.Contains(outer.text("datacontenttype"), "avro") {
 		return event, refusal("a CloudEvent with Avro data", "set the converter's data.serializer.type=json")
 	}
@@ -174,8 +174,8 @@ func (p *parser) parseCloudEvent(members object, path string) (event Event, err 
 	inner := append(data.object, object{
 		{Name: []byte("op"), Value: members.get("iodebeziumop")}, {Name: []byte("source"), Value: sourceText},
 	}...)
-	if err != nil {
-		return event, err
+	if p.mistake != nil {
+		return event, p.mistake
 	}
 	event, err = p.parseDebezium(inner, data.path)
 	event.Columns = p.columnsOf(schema)

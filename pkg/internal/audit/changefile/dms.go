@@ -15,8 +15,8 @@ var (
 )
 
 // parseDMS reads a record that AWS DMS writes to Kinesis or Kafka.
-func (p *parser) parseDMS(members object, path string) (event Event, err error) {
-	record := fields{members, path, &err, p}
+func (p *parser) parseDMS(members object, path string) (event Event, _ error) {
+	record := p.fields(members, path)
 	metadata := record.within("metadata")
 	operation, read, committed := metadata.text("operation"), metadata.instant("timestamp"), metadata.instant("commit-timestamp")
 	event.Change = audit.Change{
@@ -31,7 +31,7 @@ func (p *parser) parseDMS(members object, path string) (event Event, err error) 
 	data := bytes.Clone(record.document("data"))
 	switch kind := metadata.text("record-type"); {
 	case kind == "control" && (event.Table == "" || strings.HasPrefix(event.Table, "awsdms_")):
-		return event, cmp.Or(err, errNoChange) // it concerns the task's own tables
+		return event, cmp.Or(p.mistake, errNoChange) // it concerns the task's own tables
 	case kind == "control":
 		event.Op, event.Place.Shared, event.Place.Order = audit.DDL, false, cmp.Or(event.Place.Order, orderOf(event.Time))
 		event.After = schemaChange{cmp.Or(dmsVerbs[operation], "altered"), operation, record.document("control")}.image()
@@ -50,7 +50,7 @@ func (p *parser) parseDMS(members object, path string) (event Event, err error) 
 	default:
 		event.Before, event.After = beforeImage(record), data
 	}
-	return event, err
+	return event, p.mistake
 }
 
 // beforeImage is the one other object of a record, whatever name the task's BeforeImageSettings give it.

@@ -24,10 +24,12 @@ type parser struct {
 	// room holds the members of the present event's objects, and free is what is left of it.
 	room [96]image.Column
 	free image.Image
+	// mistake is the first that fields has found in the present event.
+	mistake error
 }
 
 func (p *parser) parseEvent(text []byte) (Event, error) {
-	p.free = p.room[:0]
+	p.free, p.mistake = p.room[:0], nil
 	return p.parse(text, "")
 }
 
@@ -154,23 +156,34 @@ func (o object) isBoundary() bool {
 
 func (o object) isHeartbeat() bool { return o.isSet("ts_ms") && o.hasOnly("ts_ms", "ts_us", "ts_ns") }
 
-// fields reads the members of an object by their types, and keeps the first error.
+// fields reads the members of an object by their types, and leaves the first error with the parser.
 type fields struct {
 	object
+	// path names the object, and is empty for the outermost.
 	path   string
-	err    *error
 	parser *parser
 }
 
+func (p *parser) fields(members object, path string) fields {
+	return fields{members, strings.TrimSuffix(path, "."), p}
+}
+
+func (f fields) pathOf(name string) string {
+	if f.path == "" {
+		return name
+	}
+	return f.path + "." + name
+}
+
 func (f fields) fail(name, format string, args ...any) {
-	if *f.err == nil {
-		*f.err = fmt.Errorf("%s%s: %s", f.path, name, fmt.Sprintf(format, args...))
+	if f.parser.mistake == nil {
+		f.parser.mistake = fmt.Errorf("%s: %s", f.pathOf(name), fmt.Sprintf(format, args...))
 	}
 }
 
 // within reads a member that is an object. One that is absent or null has no members.
 func (f fields) within(name string) fields {
-	return fields{f.parser.object(f.document(name)), f.path + name + ".", f.err, f.parser}
+	return fields{f.parser.object(f.document(name)), f.pathOf(name), f.parser}
 }
 
 // document is a member that is an object, or nil.

@@ -15,7 +15,7 @@ import (
 
 // Name is what the master knows a change by.
 type Name struct {
-	Stream      string `cbor:"3,keyasint"`
+	Stream      string `cbor:"3,keyasint,omitempty"`
 	Position    int64  `cbor:"4,keyasint"`
 	Fingerprint uint64 `cbor:"5,keyasint"`
 }
@@ -25,6 +25,8 @@ type entry struct {
 	Key  string `cbor:"1,keyasint"`
 	Read int64  `cbor:"2,keyasint"`
 	Name
+	// Follows is set in stored pages alone. The stream is then that of the entry before, and Read and Position count from its.
+	Follows bool `cbor:"6,keyasint,omitempty"`
 }
 
 func (e *entry) fields(f *codec.Fields) {
@@ -33,9 +35,28 @@ func (e *entry) fields(f *codec.Fields) {
 	f.Text(3, &e.Stream)
 	f.Int(4, &e.Position)
 	f.Uint(5, &e.Fingerprint)
+	f.Bool(6, &e.Follows)
 }
 
-func pack(entries []entry) []byte { return items.Pack(codec.ListOf(entries, (*entry).fields)) }
+func pack(entries []entry) []byte {
+	stored := slices.Clone(entries)
+	for i := 1; i < len(stored); i++ {
+		if e, last := &stored[i], &entries[i-1]; e.Stream == last.Stream && e.Read >= last.Read && e.Position >= last.Position {
+			e.Follows, e.Stream, e.Read, e.Position = true, "", e.Read-last.Read, e.Position-last.Position
+		}
+	}
+	return items.Pack(codec.ListOf(stored, (*entry).fields))
+}
+
+func unpack(packed []byte) (entries []entry, _ error) {
+	err := items.Unpack("a page of the index of shipped changes", packed, &entries)
+	for i := 1; i < len(entries); i++ {
+		if e, last := &entries[i], &entries[i-1]; e.Follows {
+			e.Follows, e.Stream, e.Read, e.Position = false, last.Stream, e.Read+last.Read, e.Position+last.Position
+		}
+	}
+	return entries, err
+}
 
 // The index is a sorted list, cut into pages. A page is stored under the last key that it can hold.
 const (
@@ -100,7 +121,7 @@ func (x *Index) read(ctx context.Context, key string) (*page, error) {
 	for item, err := range pageItems.List(ctx, x.tables, x.part, parley.Filter{From: key, Limit: 1}) {
 		p := &page{item: item, from: key}
 		if err == nil {
-			err = items.Unpack("a page of the index of shipped changes", item.Value, &p.entries)
+			p.entries, err = unpack(item.Value)
 		}
 		if len(p.entries) > 0 {
 			p.from = min(key, p.entries[0].Key)

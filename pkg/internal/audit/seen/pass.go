@@ -129,7 +129,7 @@ func (p *Pass) Judge(ctx context.Context, index *Index, marks []Mark, name Name)
 	if repeat || err != nil {
 		return known.Name, repeat, err
 	}
-	return name, false, index.add(ctx, entry{key, mark.Read, name})
+	return name, false, index.add(ctx, entry{Key: key, Read: mark.Read, Name: name})
 }
 
 // hasGoneBack looks for evidence that the first of marks is the known change, and not a row that is equal to it.

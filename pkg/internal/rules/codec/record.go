@@ -142,7 +142,7 @@ func (f *Fields) take(size uint64) (taken []byte) {
 	return taken
 }
 
-// begin writes a field's number if it is set. In reading, it takes the number if that comes next.
+// begin writes a field's number if it is set. In reading, it takes the number if that comes next in one byte.
 func (f *Fields) begin(number uint64, isSet bool) bool {
 	if !f.reading {
 		if isSet {
@@ -151,11 +151,10 @@ func (f *Fields) begin(number uint64, isSet bool) bool {
 		}
 		return isSet
 	}
-	if before := f.data; f.count == 0 || f.readHead(unsignedType) != number {
-		f.data = before
+	if f.count == 0 || len(f.data) == 0 || uint64(f.data[0]) != number || number >= shortArguments {
 		return false
 	}
-	f.count--
+	f.data, f.count = f.data[1:], f.count-1
 	return true
 }
 
