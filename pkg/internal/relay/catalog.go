@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -36,6 +37,28 @@ func (c *catalogCopy) queueOf(service string) string {
 		}
 	}
 	return ""
+}
+
+// meteredCatalogEvery is the least pause between two reads of the catalog of an instance that is billed by the call.
+const meteredCatalogEvery = 10 * time.Second
+
+// refreshCatalog is copyCatalog, unless the instance is metered and the copy is recent.
+func (r *Relay) refreshCatalog(ctx context.Context, db database) error {
+	if r.metered == nil {
+		health, err := r.client.Health(ctx)
+		if err != nil {
+			return err
+		}
+		r.metered = &health.Metered
+	}
+	if *r.metered && time.Since(r.copiedAt) < meteredCatalogEvery {
+		return nil
+	}
+	_, err := r.copyCatalog(ctx, db)
+	if err == nil {
+		r.copiedAt = time.Now()
+	}
+	return err
 }
 
 // copyCatalog reads the catalog, and brings the database's copy of it up to date.
@@ -90,7 +113,7 @@ func (r *Relay) followCatalog(ctx context.Context, db *pgx.Conn, current *catalo
 	if trouble != "" && trouble != r.problems[procedureUnavailable].message {
 		r.options.Logger.Warn("cannot run a queue's procedure", "error", trouble)
 	}
-	r.report(ctx, procedureUnavailable, troubledQueue, trouble)
+	r.report(ctx, procedureUnavailable, problem{queue: troubledQueue, message: trouble})
 	for name, readers := range r.queues {
 		if readers.queueSettings != wanted[name] {
 			readers.stop()

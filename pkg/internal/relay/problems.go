@@ -27,22 +27,24 @@ var fixes = map[string]string{
 }
 
 // problem is what was last reported under a code. Its message is empty once it has been cleared.
-type problem struct{ queue, message string }
+type problem struct {
+	queue, message string
+	// level and after, if set, are the finding's level and how long it stays hidden.
+	level parley.Level
+	after time.Duration
+}
 
 // report shows a problem in the instance's status or, without a message, clears it. A failure to do so stops nothing.
-func (r *Relay) report(ctx context.Context, code, queue, message string) {
-	next := problem{queue, message}
+func (r *Relay) report(ctx context.Context, code string, next problem) {
 	if last, known := r.problems[code]; known && last == next {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	request := parley.ProblemRequest{Source: r.options.Source, Code: code, Clear: true}
-	if message != "" {
-		request.Queue, request.Message, request.Fix, request.Clear = queue, message, fixes[code], false
-	}
-	if code == relayStopped && message != "" {
-		request.Level, request.AfterSeconds = parley.LevelWarning, stoppedAfter.Seconds()
+	if next.message != "" {
+		request.Queue, request.Message, request.Fix, request.Clear = next.queue, next.message, fixes[code], false
+		request.Level, request.AfterSeconds = next.level, next.after.Seconds()
 	}
 	_, err := r.client.ReportProblem(ctx, request)
 	if current := r.catalog.Load(); errors.Is(err, parley.ErrForbidden) && current != nil && len(current.Queues) > 0 {
@@ -50,8 +52,8 @@ func (r *Relay) report(ctx context.Context, code, queue, message string) {
 		request.Queue = current.Queues[0].Name
 		_, err = r.client.ReportProblem(ctx, request)
 	}
-	if err != nil && message != "" {
-		r.options.Logger.Warn("cannot show a problem in the instance's status", "problem", message, "error", err.Error())
+	if err != nil && next.message != "" {
+		r.options.Logger.Warn("cannot show a problem in the instance's status", "problem", next.message, "error", err.Error())
 	}
 	if !parley.IsTemporary(err) {
 		r.problems[code] = next
@@ -61,9 +63,11 @@ func (r *Relay) report(ctx context.Context, code, queue, message string) {
 // putOffStopped renews, once an upkeep, a problem that shows when the relay has stopped. The instance cannot see the messages
 // that then wait in the database. A run with Once has sent them all and promises no next one, so it clears the problem.
 func (r *Relay) putOffStopped(ctx context.Context) {
-	message := "its relay has stopped, so the messages of parley.send wait in the database"
-	if r.options.Once {
-		message = ""
+	stopped := problem{
+		message: "its relay has stopped, so the messages of parley.send wait in the database", level: parley.LevelWarning, after: stoppedAfter,
 	}
-	r.report(ctx, relayStopped, "", message)
+	if r.options.Once {
+		stopped = problem{}
+	}
+	r.report(ctx, relayStopped, stopped)
 }

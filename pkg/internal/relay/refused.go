@@ -78,13 +78,13 @@ func (r *Relay) reportRefused(ctx context.Context, db *pgx.Conn) error {
 		Scan(&id, &first, &reason, &refused)
 	switch {
 	case errors.Is(err, pgx.ErrNoRows):
-		r.report(ctx, sendRefused, "", "")
+		r.report(ctx, sendRefused, problem{})
 	case err != nil:
 		return err
 	default:
-		r.report(ctx, sendRefused, r.catalog.Load().queueOf(first.From), fmt.Sprintf(
+		r.report(ctx, sendRefused, problem{queue: r.catalog.Load().queueOf(first.From), message: fmt.Sprintf(
 			"parley.refused has %s, and later messages of the same keys wait; the first has id %d and key %q: %s",
-			plural.Of(refused, "refused message"), id, first.Key, reason))
+			plural.Of(refused, "refused message"), id, first.Key, reason)})
 	}
 	return nil
 }

@@ -60,7 +60,7 @@ type Options struct {
 	Poll time.Duration
 	// Lease is how long a group stays locked if the relay dies.
 	Lease time.Duration
-	// Refresh is the pause between two reads of the catalog, if not two seconds.
+	// Refresh is the pause between two looks at what changes seldom, such as the catalog, if not two seconds.
 	Refresh time.Duration
 	Logger  *slog.Logger
 	// Problem, unless nil, hears the cause of each outage, in place of the instance's status, and nil after each round of work.
@@ -92,7 +92,9 @@ type Relay struct {
 	catalog atomic.Pointer[catalogCopy]
 	handled atomic.Int64
 
-	refreshAt, upkeepAt time.Time
+	// metered is nil until the instance has been asked.
+	metered                       *bool
+	refreshAt, copiedAt, upkeepAt time.Time
 	// inboxDue is set while rows of the inbox wait to be pruned.
 	inboxDue bool
 }
@@ -177,8 +179,8 @@ func (r *Relay) Interrupted(ctx context.Context, cause error) {
 	if _, ofBroker := errors.AsType[*parley.Error](cause); r.options.Problem != nil {
 		r.options.Problem(cause)
 	} else if !ofBroker && !pgdb.HasCode(cause, "40", "55") {
-		r.refreshAt = time.Time{}
-		r.report(ctx, databaseUnreachable, "", "the relay cannot use its database: "+cause.Error())
+		r.refreshAt, r.copiedAt = time.Time{}, time.Time{}
+		r.report(ctx, databaseUnreachable, problem{message: "the relay cannot use its database: " + cause.Error()})
 	}
 }
 
@@ -248,12 +250,11 @@ func (r *Relay) Step(ctx context.Context, db *pgx.Conn) (more bool, err error) {
 
 // refresh catches up with what changes seldom, or without a trace that a poll would see.
 func (r *Relay) refresh(ctx context.Context, db *pgx.Conn) error {
-	r.report(ctx, databaseUnreachable, "", "")
-	current, err := r.copyCatalog(ctx, db)
-	if err != nil {
+	r.report(ctx, databaseUnreachable, problem{})
+	if err := r.refreshCatalog(ctx, db); err != nil {
 		return err
 	}
-	if err := errors.Join(r.followCatalog(ctx, db, current), r.reportRefused(ctx, db)); err != nil {
+	if err := errors.Join(r.followCatalog(ctx, db, r.catalog.Load()), r.reportRefused(ctx, db)); err != nil {
 		return err
 	}
 	if now := time.Now(); !now.Before(r.upkeepAt) {

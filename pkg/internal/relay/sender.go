@@ -2,7 +2,6 @@ package relay
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -168,8 +167,7 @@ func (s *sender) readLog(ctx context.Context, tx pgx.Tx) ([]outgoing, error) {
 		var madeAt time.Time
 		err = from.Scan(&row.ID, &row.Position, &row.NumberedAt, &row.Op, &row.Envelope, &row.Body,
 			&xid, &madeAt, &row.IsAside, &row.IsHeld)
-		digest := sha256.Sum256(fmt.Appendf(nil, "%d %d %d", row.ID, xid, madeAt.UnixMicro()))
-		row.OutboxID = fmt.Sprintf("%s/%x", s.stream, digest[:8])
+		row.OutboxID = fmt.Sprintf("%s/%016x", s.stream, pgdb.Fingerprint(row.ID, xid, madeAt))
 		return row, err
 	})
 }
