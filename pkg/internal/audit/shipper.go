@@ -42,8 +42,8 @@ type Shipper struct {
 	CommitEvery time.Duration
 }
 
-// meteredCommitEvery is the pace of a source that trickles into a stack on AWS, where a commit costs much the same whatever it holds.
-const meteredCommitEvery = 6 * time.Second
+// MeteredCommitEvery is the pace of a source that trickles into a stack on AWS, where a commit costs much the same whatever it holds.
+const MeteredCommitEvery = 6 * time.Second
 
 // OpenShipper creates the catalog objects that the child lacks.
 func OpenShipper(ctx context.Context, client *parley.Client, options ShipperOptions) (*Shipper, error) {
@@ -56,7 +56,7 @@ func OpenShipper(ctx context.Context, client *parley.Client, options ShipperOpti
 	}
 	shipper := &Shipper{Client: client, Options: options, instance: health.Name, asks: health.Revision >= 2 && !options.NoReceipts}
 	if health.Metered {
-		shipper.CommitEvery = meteredCommitEvery
+		shipper.CommitEvery = MeteredCommitEvery
 	}
 	return shipper, prepareChild(ctx, client, options)
 }

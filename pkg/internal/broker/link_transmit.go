@@ -9,6 +9,7 @@ import (
 	"github.com/parleymq/parley/pkg/internal/broker/link"
 	"github.com/parleymq/parley/pkg/internal/broker/state"
 	"github.com/parleymq/parley/pkg/internal/ports/store"
+	"github.com/parleymq/parley/pkg/internal/rules/catalog"
 	"github.com/parleymq/parley/pkg/internal/rules/dialog"
 	"github.com/parleymq/parley/pkg/internal/rules/routing"
 )
@@ -28,6 +29,9 @@ func (t *tx) claimTransmission(e *endpoint) error {
 		e.Out.Status, e.Out.SignalChanged = obstacle, false
 		return nil
 	}
+	if t.gathers(e) {
+		return nil
+	}
 	from := e.Out.Sent
 	if e.WindowOpen() {
 		for found, err := range t.segments(state.Run{Lane: state.OutLaneOf(e.Endpoint), From: from.Sequence, To: e.Out.Next.Sequence}) {
@@ -42,6 +46,12 @@ func (t *tx) claimTransmission(e *endpoint) error {
 	e.NoteDeparture()
 	t.jobs = append(t.jobs, claim{link.Claimed(e.handle, e.Endpoint, from), e})
 	return nil
+}
+
+// gathers reports whether an audit source's messages wait for more. A master on AWS pays much the same for a frame whatever it holds.
+func (t *tx) gathers(e *endpoint) bool {
+	pause := t.broker.config.AuditFrameEvery
+	return pause > 0 && e.Initiator && e.Contract == catalog.AuditContract && routing.IsQueueURL(e.Link.Address) && e.Gather(t.Now, pause)
 }
 
 // claim is a transmission that follows the commit.
@@ -74,7 +84,7 @@ func (t *tx) leaveRetryToSweep(e *endpoint) {
 
 // timeOut retransmits if the timer has run out, unless the dialog only waits for its turn on a link that is moving.
 func (t *tx) timeOut(e *endpoint) {
-	if t.broker.links.Progressing(e.handle) {
+	if e.EndGathering(t.Now); t.broker.links.Progressing(e.handle) {
 		e.PostponeRetry(t.Now)
 	} else if e.TimeOut(t.Now) && e.Out.Status == "" {
 		e.Out.Status = fmt.Sprintf("no acknowledgement from %s yet; that instance may be down or have no route back", e.Link.Address)

@@ -103,6 +103,8 @@ func transmissionStatus(e *dialog.Endpoint) string {
 			dialog.HandleOf(e.Succession.Predecessor, true))
 	case e.Out.Status != "":
 		return e.Out.Status
+	case e.Gathering():
+		return "waiting a few seconds for more messages to share its frame"
 	}
 	return "sent to " + e.Link.Address + " and waiting for its acknowledgement"
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/parleymq/parley/pkg/internal/api"
+	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/broker"
 	"github.com/parleymq/parley/pkg/internal/console"
 	"github.com/parleymq/parley/pkg/internal/files/certfile"
@@ -44,7 +45,7 @@ type Options struct {
 
 // Serve runs an instance until ctx ends, and returns once its files are closed.
 func Serve(ctx context.Context, options Options, logger *slog.Logger) (err error) {
-	config := broker.Config{Logger: logger, Name: options.Name}
+	config := broker.Config{Logger: logger, Name: options.Name, AuditFrameEvery: audit.MeteredCommitEvery}
 	ports, err := openPorts(ctx, options, &config)
 	if err != nil {
 		return err

@@ -79,6 +79,8 @@ type Outbound struct {
 	LaneGiven bool      `cbor:"14,keyasint,omitempty"`
 	// PartialBytes of the first unacknowledged message are known to have arrived. It only saves sending them again.
 	PartialBytes int `cbor:"15,keyasint,omitempty"`
+	// NextFrameAt is when a dialog that gathers its messages may transmit again. It only saves frames.
+	NextFrameAt int64 `cbor:"16,keyasint,omitempty"`
 }
 
 // Unacknowledged counts the messages in the transmission queue.
