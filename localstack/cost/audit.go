@@ -20,12 +20,17 @@ const (
 	trickleEvery   = time.Second / 5
 	// trickleWindow takes in one of the source's reports.
 	trickleWarmUp, trickleWindow = 12 * time.Second, time.Minute
+	windowsPerMonth              = float64(month / trickleWindow)
 )
 
 // command is the parley command, as a client of the stack.
 func (r *regions) command(ctx context.Context, stack *rig.Stack, args ...string) *exec.Cmd {
-	command := exec.CommandContext(ctx, r.binary, append(args, "--stack", stack.Name)...)
-	command.Env = r.cloud.Environment(stack.Region)
+	return r.commandIn(ctx, stack.Region, append(args, "--stack", stack.Name)...)
+}
+
+func (r *regions) commandIn(ctx context.Context, region string, args ...string) *exec.Cmd {
+	command := exec.CommandContext(ctx, r.binary, args...)
+	command.Env = r.cloud.Environment(region)
 	return command
 }
 
@@ -48,16 +53,27 @@ func change(number int) string {
 		number, number*7919%10_000, rand.Text()[:12], number%500, number%100, now, table, 1000+number/3, 24_000_000+168*number)
 }
 
+var keyFlags = []string{"--key", "orders.id", "--key", "customers.id", "--key", "payments.id"}
+
 // ship returns once the child has stored all the input.
 func (r *regions) ship(ctx context.Context, source string, input io.Reader) error {
-	command := r.command(ctx, r.near, "audit", "ship", "-", "--source", source, "--key", "orders.id", "--key", "customers.id", "--key", "payments.id")
+	command := r.command(ctx, r.near, append([]string{"audit", "ship", "-", "--source", source}, keyFlags...)...)
 	command.Stdin = input
-	_, err := output(command)
-	return err
+	return errorOf(command)
 }
 
-// checkStored fails unless the master has that many changes of the source. What asking uses is not counted.
-func (r *regions) checkStored(ctx context.Context, source string, want int) error {
+// checkStored fails unless the master gets that many changes of the source. What waiting and asking use is not counted.
+func (r *regions) checkStored(ctx context.Context, source string, want int) (err error) {
+	for start := time.Now(); ; time.Sleep(time.Second) {
+		if err = r.hasStored(ctx, source, want); err == nil || time.Since(start) > longestWait {
+			break
+		}
+	}
+	_, restErr := r.during(0, silence)
+	return errors.Join(err, restErr)
+}
+
+func (r *regions) hasStored(ctx context.Context, source string, want int) error {
 	printed, err := output(r.command(ctx, r.far, "audit", "lag", "--json"))
 	stored := 0
 	for decoder := json.NewDecoder(bytes.NewReader(printed)); err == nil && decoder.More(); {
@@ -73,8 +89,7 @@ func (r *regions) checkStored(ctx context.Context, source string, want int) erro
 	if err == nil && stored < want {
 		err = fmt.Errorf("%d changes of %s were shipped and the master has %d", want, source, stored)
 	}
-	_, settleErr := r.settle(ctx)
-	return errors.Join(err, settleErr)
+	return err
 }
 
 // batchedAudit is the usage of shipping a backlog. A change of each table goes ahead, since what a source and a function do once would
@@ -97,40 +112,35 @@ func (r *regions) batchedAudit(ctx context.Context) (usage, error) {
 	return used, errors.Join(err, r.checkStored(ctx, "backlog", 3+batchedChanges))
 }
 
-// trickle is the usage of a running source during trickleWindow.
-func (r *regions) trickle(ctx context.Context) (usage, error) {
+// pipedTrickle is the usage during trickleWindow of a source that is piped into the near stack.
+func (r *regions) pipedTrickle(ctx context.Context) (usage, error) {
 	reader, writer := io.Pipe()
-	feeding, stop := context.WithCancel(ctx)
-	defer stop()
-	written, shipped := make(chan int, 1), make(chan error, 1)
-	go func() {
-		count := 0
-		for beat := time.Tick(trickleEvery); feeding.Err() == nil; <-beat {
-			if _, err := io.WriteString(writer, change(count)); err == nil {
-				count++
-			}
-		}
-		written <- count
-		_ = writer.Close() // it never fails
-	}()
+	shipped := make(chan error, 1)
 	go func() { shipped <- errors.Join(r.ship(ctx, "trickle", reader), reader.Close()) }()
-	used, err := r.during(trickleWarmUp, trickleWindow)
-	stop()
-	if err = errors.Join(err, <-shipped); err != nil {
+	used, written, err := r.whileTrickling(ctx, func(event string) error {
+		_, err := io.WriteString(writer, event)
+		return err
+	})
+	if err = errors.Join(err, writer.Close(), <-shipped); err != nil {
 		return used, err
 	}
-	if _, err := r.settle(ctx); err != nil {
-		return used, err
-	}
-	return used, r.checkStored(ctx, "trickle", <-written)
+	return used, r.checkStored(ctx, "trickle", written)
 }
 
-// shipments counts the messages that the child has sent, by the calls that stored them.
-func (u usage) shipments() (count float64) {
-	for _, invocation := range u.invocations {
-		if bytes.Contains(invocation.Event, []byte("//parley/audit/Batch")) && bytes.Contains(invocation.Event, []byte("requestContext")) {
+// whileTrickling gives a change at each beat. It returns the usage during trickleWindow, and how many it has given in all.
+func (r *regions) whileTrickling(ctx context.Context, give func(event string) error) (used usage, count int, err error) {
+	feeding, stop := context.WithCancel(ctx)
+	fed := make(chan error, 1)
+	go func() {
+		var err error
+		for beat := time.Tick(trickleEvery); feeding.Err() == nil && err == nil; <-beat {
+			err = give(change(count))
 			count++
 		}
-	}
-	return count
+		fed <- err
+	}()
+	used, err = r.during(trickleWarmUp, trickleWindow)
+	stop()
+	err = errors.Join(err, <-fed)
+	return used, count, err
 }

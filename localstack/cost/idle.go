@@ -18,6 +18,8 @@ const (
 	idlePollsPerMonth = 5 * float64(month/(20*time.Second))
 	sweepSamples      = 3
 	idleReaders       = 4
+	// cacheLife lets the catalog's cache run out, as it does between two real sweeps or reads.
+	cacheLife = 1100 * time.Millisecond
 )
 
 var rateUnits = map[string]time.Duration{"minute": time.Minute, "hour": time.Hour, "day": 24 * time.Hour}
@@ -44,8 +46,7 @@ func (r *regions) idleMonth(ctx context.Context) (bill, error) {
 	}
 	for schedule, period := range schedules {
 		for range sweepSamples {
-			// The catalog's cache has run out by the time of a real sweep.
-			time.Sleep(1100 * time.Millisecond)
+			time.Sleep(cacheLife)
 			if err := r.far.RunSchedule(schedule); err != nil {
 				return nil, err
 			}
@@ -121,9 +122,9 @@ func (r *regions) idleWorker(ctx context.Context) (bill, error) {
 
 // relayRefreshes is a month of what a relay asks beside a worker's receives: its copy of the catalog.
 func (r *regions) relayRefreshes(ctx context.Context) (bill, error) {
-	const samples, every = 3, 2 * time.Second
+	const samples, every = 3, 10 * time.Second
 	for range samples {
-		time.Sleep(every)
+		time.Sleep(cacheLife)
 		if _, err := r.client.ReaderCatalog(ctx); err != nil {
 			return nil, err
 		}

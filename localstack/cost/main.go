@@ -22,7 +22,9 @@ type part struct {
 	measure func(context.Context, *regions, report) error
 }
 
-var parts = []part{{"messages", measureMessages}, {"trickle", measureTrickle}, {"backlog", measureBacklog}, {"idle", measureIdling}}
+var parts = []part{
+	{"messages", measureMessages}, {"trickle", measureTrickle}, {"listener", measureListener}, {"backlog", measureBacklog}, {"idle", measureIdling},
+}
 
 func main() {
 	chosen, err := choose(os.Args[1:])
@@ -72,12 +74,12 @@ func measure(ctx context.Context, chosen []part) (err error) {
 	if err != nil {
 		return err
 	}
-	if _, err := r.settle(ctx); err != nil {
-		return err
-	}
 	out := report{Writer: os.Stdout, near: r.near.Outputs["TableName"]}
 	for _, each := range chosen {
 		log.Print("metering: ", each.name)
+		if _, err := r.settle(ctx); err != nil {
+			return err
+		}
 		if err := each.measure(ctx, r, out); err != nil {
 			return fmt.Errorf("%s: %w", each.name, err)
 		}
@@ -118,13 +120,21 @@ func measureIdling(ctx context.Context, r *regions, out report) error {
 }
 
 func measureTrickle(ctx context.Context, r *regions, out report) error {
-	used, err := r.trickle(ctx)
+	used, err := r.pipedTrickle(ctx)
 	if err != nil {
 		return err
 	}
-	out.printAudit("A month of 5 changes a second", used, float64(month)/float64(trickleWindow), dollars)
+	out.printAudit("A month of 5 changes a second, piped into a stack", used, windowsPerMonth, dollars)
 	ceilings, err := r.masterCeilings(ctx, used)
 	out.printCeilings(ceilings)
+	return err
+}
+
+func measureListener(ctx context.Context, r *regions, out report) error {
+	used, err := r.listenedTrickle(ctx)
+	if err == nil {
+		out.printAudit("A month of 5 changes a second, posted to an embedded child", used, windowsPerMonth, dollars)
+	}
 	return err
 }
 

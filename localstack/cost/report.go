@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"path"
+	"slices"
 	"strings"
 	"time"
 )
@@ -129,19 +131,32 @@ func (r report) printSpread() {
 // printAudit prices a usage so many times over, and shows where its write units go.
 func (r report) printAudit(title string, used usage, times float64, price func(float64) string) {
 	total := bill{}.add(used.bill, times)
-	r.table(title, "Item", "Quantity", "Price")
-	for _, item := range lines {
-		if amount := total[item]; amount > 0 {
-			r.row(item.name, quantity(amount), price(amount*item.price))
+	r.table(title, "Item", "Price")
+	r.row("Total", price(total.dollars()))
+	for _, group := range auditGroups {
+		part := bill{}
+		for _, item := range group.lines {
+			part[item] = total[item]
+			delete(total, item)
 		}
+		r.row(group.name, price(part.dollars()))
 	}
-	r.row("Total", "", price(total.dollars()))
-	commits := used.shipments()
-	r.table(fmt.Sprintf("Write units for each of its %v shipments", commits), "Keys", "Units")
-	for _, f := range families(used.writes, commits, r.near) {
-		r.row(f.name, quantity(f.total))
+	r.row("All else", price(total.dollars()))
+	r.row("Of that, KMS", price(bill{kmsAsymmetric: total[kmsAsymmetric], kmsSymmetric: total[kmsSymmetric]}.dollars()))
+	r.table("Where its write units go", "Keys", "Share")
+	kinds := families(used.writes, used.bill[writeUnits]/100, r.near)
+	slices.SortStableFunc(kinds, func(a, b family) int { return cmp.Compare(b.total, a.total) })
+	for _, f := range kinds[:min(len(kinds), 12)] {
+		r.row(f.name, fmt.Sprintf("%.0f%%", f.total))
 	}
-	r.row("Total", quantity(used.bill[writeUnits]/commits))
+}
+
+var auditGroups = []struct {
+	name  string
+	lines []line
+}{
+	{writeUnits.name, []line{writeUnits}}, {readUnits.name, []line{readUnits}},
+	{"S3", []line{s3Puts, s3Gets, s3Kept}}, {"Lambda", []line{invocations, lambdaSeconds}},
 }
 
 func (r report) printCeilings(ceilings []ceiling) {
