@@ -196,12 +196,14 @@ func (c *capture) pump(ctx context.Context) error {
 		case c.Once:
 			return c.upkeep(ctx, changes)
 		default:
-			if err := (clock.System{}).Pause(ctx, min(c.Poll, c.Look)); err != nil {
+			if err := (clock.System{}).Pause(ctx, c.pause()); err != nil {
 				return err
 			}
 		}
 	}
 }
+
+func (c *capture) pause() time.Duration { return min(c.Poll, c.Look) }
 
 // check runs before anything is numbered or vouched for, and then every few seconds.
 func (c *capture) check(ctx context.Context, changes *logReader, upkeep bool) error {
@@ -241,7 +243,7 @@ func (c *capture) shipSome(ctx context.Context, changes *logReader) (more bool, 
 			return false, err
 		}
 		if !more && c.result != before {
-			c.shipAt = now.Add(c.shipper.CommitEvery)
+			c.shipAt = now.Add(max(c.shipper.CommitEvery, c.pause()))
 		}
 	}
 	moreMessages, err := c.relay.Step(ctx, c.db)

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/pgdb"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -59,7 +60,8 @@ func (l *logReader) count(changes []audit.Change) {
 // changeOf ships a large row's images, which go ahead of the change.
 func (l *logReader) changeOf(ctx context.Context, row logRow) (audit.Change, error) {
 	change := audit.Change{
-		Position: row.Position, Fingerprint: row.fingerprint(), Database: l.database, Schema: row.Schema, Table: row.Table,
+		Position: row.Position, Fingerprint: pgdb.Fingerprint(row.ID, row.XID, row.MadeAt),
+		Database: l.database, Schema: row.Schema, Table: row.Table,
 		Op: audit.Op(row.Op), Time: row.MadeAt.UnixMicro(), User: row.User, Transaction: strconv.FormatInt(row.XID, 10),
 		Before: row.Before, After: row.After, Actor: row.Actor, Context: row.Context,
 	}

@@ -2,8 +2,6 @@ package postgres
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -62,11 +60,6 @@ type logRow struct {
 	// Streamed is set in place of Before and After.
 	Streamed bool
 	Bytes    int64
-}
-
-func (r logRow) fingerprint() uint64 {
-	digest := sha256.Sum256(fmt.Appendf(nil, "%d %d %d", r.ID, r.XID, r.MadeAt.UnixMicro()))
-	return binary.BigEndian.Uint64(digest[:])
 }
 
 func (l *logReader) readBookmark(ctx context.Context) (err error) {

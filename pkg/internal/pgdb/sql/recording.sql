@@ -174,20 +174,22 @@ BEGIN
         DELETE FROM parley.outbox WHERE ctid = ANY (ARRAY(SELECT ctid FROM parley.outbox WHERE lane = 'changes' ORDER BY id LIMIT most))
         RETURNING *
     ), relations AS MATERIALIZED (
-        SELECT relation, parley.key_of(relation) AS key,
-            (SELECT coalesce(state -> 'keys', '[]') FROM parley.tables t WHERE t.relation = r.relation ORDER BY id DESC LIMIT 1) AS keys
+        SELECT relation, known IS NULL AS unseen,
+            CASE WHEN key IS NULL OR key = known -> 0 THEN known ELSE jsonb_build_array(key) || coalesce(known, '[]') END AS keys
         FROM (SELECT DISTINCT relation FROM moved WHERE relation IS NOT NULL) r
+        CROSS JOIN parley.key_of(relation) key
+        LEFT JOIN LATERAL (SELECT coalesce(state -> 'keys', '[]') AS known FROM parley.tables t
+            WHERE t.relation = r.relation ORDER BY id DESC LIMIT 1) seen ON true
     ), noted AS (
         INSERT INTO parley.unseen
         SELECT DISTINCT ON (relation) relation, schema_name, table_name, made_at FROM moved
-        WHERE relation = ANY (ARRAY(SELECT relation FROM relations WHERE keys IS NULL)) ORDER BY relation, id
+        WHERE relation = ANY (ARRAY(SELECT relation FROM relations WHERE unseen)) ORDER BY relation, id
         ON CONFLICT DO NOTHING
     )
     INSERT INTO parley.log (position, numbered_at, id, lane, op, schema_name, table_name, before, after, envelope, user_name, xid, made_at,
         relation, actor, reason, role_name, application, client, keys)
     SELECT last + row_number() OVER (ORDER BY m.id), at, m.id, m.lane, op, schema_name, table_name,
-        before, after, envelope, user_name, xid, made_at, m.relation, actor, reason, role_name, application, client,
-        CASE WHEN key IS NULL OR key = keys -> 0 THEN keys ELSE jsonb_build_array(key) || coalesce(keys, '[]') END
+        before, after, envelope, user_name, xid, made_at, m.relation, actor, reason, role_name, application, client, keys
     FROM moved m LEFT JOIN relations r ON r.relation = m.relation;
     GET DIAGNOSTICS numbered = ROW_COUNT;
     PERFORM set_config('parley.capturing', coalesce(capturing, ''), true);
