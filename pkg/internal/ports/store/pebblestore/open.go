@@ -47,7 +47,7 @@ func openOn(disk vfs.FS, directory string, logger *slog.Logger) (*Store, error) 
 		return nil, err
 	}
 	options := &pebble.Options{
-		FS: disk, CacheSize: 24 << 20, MemTableSize: 8 << 20, Logger: pebbleLogger{logger},
+		FS: zeroFillingFS{disk}, CacheSize: 24 << 20, MemTableSize: 8 << 20, Logger: pebbleLogger{logger},
 		// Pinned, so that a newer Pebble never rewrites the files on its own.
 		FormatMajorVersion: pebble.FormatVirtualSSTables,
 	}
