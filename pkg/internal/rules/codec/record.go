@@ -177,6 +177,16 @@ func (f *Fields) Int(number uint64, value *int64) {
 	}
 }
 
+// Byte is a field of type uint8. Unlike the other numbers, it is left out if it is 0.
+func (f *Fields) Byte(number uint64, value *uint8) {
+	if !f.begin(number, *value != 0) {
+		return
+	}
+	if argument := f.head(unsignedType, uint64(*value)); f.reading {
+		*value, f.failed = uint8(argument), f.failed || argument > math.MaxUint8
+	}
+}
+
 // Bool is a field of that type.
 func (f *Fields) Bool(number uint64, value *bool) {
 	switch {

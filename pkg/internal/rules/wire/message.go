@@ -25,8 +25,16 @@ type Message struct {
 	Headers map[string]string `cbor:"4,keyasint,omitempty"`
 }
 
+// Fields implements codec.Record.
+func (m *Message) Fields(f *codec.Fields) {
+	f.Text(1, &m.Type)
+	f.Byte(2, (*uint8)(&m.Form))
+	f.Bytes(3, &m.Body)
+	f.Rare(m.Type == "" || len(m.Headers) > 0)
+}
+
 // Encode returns the message's bytes.
-func (m Message) Encode() []byte { return codec.Encode(m) }
+func (m Message) Encode() []byte { return codec.Encode(&m) }
 
 // DecodeMessage reads what Encode wrote.
 func DecodeMessage(encoded []byte) (Message, error) {

@@ -39,6 +39,8 @@ func vary(t *testing.T, field reflect.Value, check func()) {
 		for _, size := range []int{1, 23, 24, 255, 256, 1 << 16} {
 			values = append(values, bytes.Repeat([]byte("x"), size))
 		}
+	case field.Type() == reflect.TypeFor[map[string]string]():
+		values = []any{map[string]string{}, map[string]string{"a": "b"}}
 	case kind == reflect.Pointer:
 		values = []any{reflect.New(field.Type().Elem()).Interface()}
 	case kind == reflect.Slice && field.Len() > 0:

@@ -1,0 +1,42 @@
+package wire_test
+
+import (
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/parleymq/parley/pkg/internal/rules/codec"
+	"github.com/parleymq/parley/pkg/internal/rules/codec/codectest"
+	"github.com/parleymq/parley/pkg/internal/rules/wire"
+)
+
+// tagged has no methods, so the library alone handles it.
+type tagged wire.Message
+
+func decodesAsItsTagsSay(t *testing.T, data []byte) {
+	var want tagged
+	wantErr := codec.Decode("a message", data, &want)
+	if got, err := wire.DecodeMessage(data); (err == nil) != (wantErr == nil) || !reflect.DeepEqual(got, wire.Message(want)) {
+		t.Errorf("%x gives %+v and %v, and by the tags %+v and %v", data, got, err, want, wantErr)
+	}
+}
+
+func TestAMessageIsEncodedAsItsTagsSay(t *testing.T) {
+	for _, usual := range []wire.Message{{}, {Type: "Order", Form: wire.JSON, Body: []byte("{}")}} {
+		codectest.CheckRecord(t, &usual, func(m *wire.Message) any {
+			decodesAsItsTagsSay(t, m.Encode())
+			return m
+		}, func(m *wire.Message) any { return (*tagged)(m) })
+	}
+}
+
+func TestADamagedMessageIsReadAsTheLibraryReadsIt(t *testing.T) {
+	whole := wire.Message{Type: "Order", Form: wire.JSON, Body: []byte("{}")}.Encode()
+	for at := range whole {
+		decodesAsItsTagsSay(t, whole[:at])
+		for odd := range 256 {
+			decodesAsItsTagsSay(t, slices.Concat(whole[:at], []byte{byte(odd)}, whole[at+1:]))
+			decodesAsItsTagsSay(t, slices.Concat(whole[:at+1], []byte{byte(odd)}, whole[at+1:]))
+		}
+	}
+}
