@@ -11,6 +11,7 @@ import (
 
 	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/ports/clock"
+	"github.com/parleymq/parley/pkg/internal/rules/routing"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -42,8 +43,16 @@ type Shipper struct {
 	CommitEvery time.Duration
 }
 
-// MeteredCommitEvery is the pace of a source that trickles into a stack on AWS, where a commit costs much the same whatever it holds.
-const MeteredCommitEvery = 6 * time.Second
+// meteredCommitEvery is the pace of a source that trickles into a stack on AWS, where a commit costs much the same whatever it holds.
+const meteredCommitEvery = 6 * time.Second
+
+// FrameEvery is the pace at which an embedded child sends a trickle of changes on to the master at that address.
+func FrameEvery(address string) time.Duration {
+	if routing.IsQueueURL(address) {
+		return meteredCommitEvery
+	}
+	return 50 * time.Millisecond
+}
 
 // OpenShipper creates the catalog objects that the child lacks.
 func OpenShipper(ctx context.Context, client *parley.Client, options ShipperOptions) (*Shipper, error) {
@@ -56,7 +65,7 @@ func OpenShipper(ctx context.Context, client *parley.Client, options ShipperOpti
 	}
 	shipper := &Shipper{Client: client, Options: options, instance: health.Name, asks: health.Revision >= 2 && !options.NoReceipts}
 	if health.Metered {
-		shipper.CommitEvery = MeteredCommitEvery
+		shipper.CommitEvery = meteredCommitEvery
 	}
 	return shipper, prepareChild(ctx, client, options)
 }

@@ -59,8 +59,8 @@ type Config struct {
 	SpillBytes int
 	// AuditSpillBytes, unless 0, is the size above which an item of the audit's tables goes to a blob.
 	AuditSpillBytes int
-	// AuditFrameEvery is the least time between two small frames that an audit source sends to an SQS queue.
-	AuditFrameEvery time.Duration
+	// AuditFrameEvery, unless nil, gives the least time between two small frames that an audit source sends to an address.
+	AuditFrameEvery func(address string) time.Duration
 	// FirstRetry is the delay before the first retransmission. The default is 4 seconds.
 	FirstRetry time.Duration
 

@@ -48,10 +48,10 @@ func (t *tx) claimTransmission(e *endpoint) error {
 	return nil
 }
 
-// gathers reports whether an audit source's messages wait for more. A master on AWS pays much the same for a frame whatever it holds.
+// gathers reports whether an audit source's messages wait for more. A master spends much the same on a frame whatever it holds.
 func (t *tx) gathers(e *endpoint) bool {
-	pause := t.broker.config.AuditFrameEvery
-	return pause > 0 && e.Initiator && e.Contract == catalog.AuditContract && routing.IsQueueURL(e.Link.Address) && e.Gather(t.Now, pause)
+	every := t.broker.config.AuditFrameEvery
+	return every != nil && e.Initiator && e.Contract == catalog.AuditContract && e.Gather(t.Now, every(e.Link.Address))
 }
 
 // claim is a transmission that follows the commit.

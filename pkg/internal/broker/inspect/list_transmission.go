@@ -104,7 +104,7 @@ func transmissionStatus(e *dialog.Endpoint) string {
 	case e.Out.Status != "":
 		return e.Out.Status
 	case e.Gathering():
-		return "waiting a few seconds for more messages to share its frame"
+		return "waiting briefly for more messages to share its frame"
 	}
 	return "sent to " + e.Link.Address + " and waiting for its acknowledgement"
 }

@@ -45,7 +45,7 @@ type Options struct {
 
 // Serve runs an instance until ctx ends, and returns once its files are closed.
 func Serve(ctx context.Context, options Options, logger *slog.Logger) (err error) {
-	config := broker.Config{Logger: logger, Name: options.Name, AuditFrameEvery: audit.MeteredCommitEvery}
+	config := broker.Config{Logger: logger, Name: options.Name, AuditFrameEvery: audit.FrameEvery}
 	ports, err := openPorts(ctx, options, &config)
 	if err != nil {
 		return err

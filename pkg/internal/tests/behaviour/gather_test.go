@@ -7,6 +7,7 @@ import (
 	"time"
 
 	. "github.com/parleymq/parley/internal/check"
+	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/broker"
 	"github.com/parleymq/parley/pkg/internal/rules/catalog"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
@@ -34,7 +35,7 @@ contracts: [{name: %q, messages: {DEFAULT: any}}]
 queues: [{name: q}]
 `, contract)
 	child := c.Add("child", shared+fmt.Sprintf("services: [{name: Source, queue: q}]\nroutes: [{name: up, service: Master, address: %q}]", address),
-		func(config *broker.Config) { config.AuditFrameEvery = 6 * time.Second })
+		func(config *broker.Config) { config.AuditFrameEvery = audit.FrameEvery })
 	master := c.Add("master", shared+fmt.Sprintf(`
 services: [{name: Master, queue: q, contracts: [%q], send: [public]}]
 routes: [{name: down, service: Source, address: %q}]`, contract, AddressOf("child")), func(config *broker.Config) { config.Address = address })
@@ -67,6 +68,15 @@ func TestAnAuditDialogSendsOneFrameInSixSecondsToAQueue(t *testing.T) {
 	}
 }
 
+func TestAnAuditDialogWaitsOnlyAMomentOverHTTP(t *testing.T) {
+	g := openGathering(t, AddressOf("master"), catalog.AuditContract)
+	g.child.Say(g.handle, "one")
+	g.child.Say(g.handle, "two")
+	Equal(t, len(g.TakeFrames()), 0)
+	g.Advance(51 * time.Millisecond)
+	g.master.Expect("q", "one", "two")
+}
+
 func TestGatheredMessagesThatAreLostAreSentAgain(t *testing.T) {
 	g := openGathering(t, mastersQueue, catalog.AuditContract)
 	g.child.Say(g.handle, "lost")
@@ -89,7 +99,6 @@ func TestWhatDoesNotWaitForMoreMessages(t *testing.T) {
 		g.Settle()
 		g.master.Expect("q", body)
 	}
-	expectAtOnce(openGathering(t, AddressOf("master"), catalog.AuditContract), "over HTTP")
 	expectAtOnce(openGathering(t, mastersQueue, "Other"), "of another contract")
 
 	g := openGathering(t, mastersQueue, catalog.AuditContract)

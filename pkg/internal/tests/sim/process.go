@@ -46,7 +46,7 @@ func (p *process) open() (err error) {
 		Store: faultyStore{p}, Blobs: faultyBlobs{in.blobs, p}, Keys: faultyKeys{p}, Transport: sender{p}, Wakeups: p, Random: w.entropy,
 		Clock: skewedClock{w, in.skew + w.upTo(100*time.Millisecond)},
 		Name:  in.name(), Address: in.address, Shards: 2, Shared: true, SpillBytes: 300, AuditSpillBytes: 300,
-		OnReady: p.noteReady, SweepRecovers: true,
+		OnReady: p.noteReady, SweepRecovers: true, AuditFrameEvery: func(string) time.Duration { return 6 * time.Second },
 	})
 	return err
 }
