@@ -1072,6 +1072,7 @@ components:
         revision: {type: integer, description: "Absent from the first release; 2 from an instance that can send and keep the audit's receipts"}
         version: {type: string, description: "The build, as parley version names it; absent from the first release"}
         metered: {type: boolean, description: "Each call is billed, as on a stack on AWS"}
+        store_id: {type: string, description: "Names the data directory or table, and changes with a restore or a copy; absent from the first release"}
     Caller:
       type: object
       required: [name, time]

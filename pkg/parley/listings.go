@@ -174,6 +174,8 @@ type Health struct {
 	Version string `json:"version,omitempty"`
 	// Metered says that each call is billed, as on a stack on AWS.
 	Metered bool `json:"metered,omitempty"`
+	// StoreID names the instance's data directory or table. A restored or copied instance has another. The first release leaves it out.
+	StoreID string `json:"store_id,omitempty"`
 }
 
 // Caller is whom an instance takes a client for.

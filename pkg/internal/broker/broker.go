@@ -170,6 +170,7 @@ func (b *Broker) Health(ctx context.Context) (parley.Health, error) {
 	}
 	return parley.Health{
 		Status: "ok", Name: b.db.Name(), Broker: b.ID(), Address: b.config.Address, Revision: revision, Metered: b.config.Metered,
+		StoreID: b.db.Instance().Place,
 	}, nil
 }
 

@@ -2,7 +2,9 @@
 package audittest
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"slices"
@@ -164,7 +166,9 @@ func (i *Instance) Backup() (restore func()) {
 	defer i.journal.mutex.Unlock()
 	commits := slices.Clone(i.journal.commits)
 	return func() {
+		place := i.journal.place
 		i.journal = i.newJournal()
+		i.journal.place = place
 		for _, writes := range commits {
 			Check(i.t, i.journal.Commit(AsAdmin(i.t), writes))
 		}
@@ -173,11 +177,25 @@ func (i *Instance) Backup() (restore func()) {
 	}
 }
 
+// NoticeRestore makes the instance find itself in another place, as a restored one does, and then resumes it.
+func (i *Instance) NoticeRestore() {
+	i.journal.place = rand.Text()
+	i.Restart()
+	for more := true; more; {
+		more = Must(i.Client.Recover(i.t.Context(), parley.RecoverRequest{Choice: parley.RecoveryResume}))(i.t).More
+	}
+}
+
 // journal is a store that remembers its commits.
 type journal struct {
 	store.Store
+	place   string
 	mutex   sync.Mutex
 	commits [][]store.Write
+}
+
+func (j *journal) Place(context.Context) (store.Place, error) {
+	return store.Place{ID: cmp.Or(j.place, "first"), Origin: "it was restored"}, nil
 }
 
 func (j *journal) Commit(ctx context.Context, writes []store.Write) error {

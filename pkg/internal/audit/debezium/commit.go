@@ -99,7 +99,9 @@ func (s *Source) commit(ctx context.Context, changes []prepared, pass *seen.Pass
 	if err := s.shipper.Ship(ctx, to, fresh, ops...); err != nil {
 		return committed{}, err
 	}
-	*pass, done.fresh = next, len(fresh)
+	if *pass, done.fresh = next, len(fresh); len(fresh) > 0 && !fresh[len(fresh)-1].Op.IsNote() {
+		s.reached = fresh[len(fresh)-1].Time
+	}
 	return done, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/restores"
 	"github.com/parleymq/parley/pkg/internal/audit/secrets"
 	"github.com/parleymq/parley/pkg/parley"
 )
@@ -26,6 +27,9 @@ func (s *Source) ReportDue() <-chan time.Time { return s.reports.C }
 
 // report tells the master how far each stream has been shipped, so that it shows what it lacks.
 func (s *Source) report(ctx context.Context, stopped bool) error {
+	if err := s.checkRestores(ctx); err != nil {
+		return err
+	}
 	log, err := s.readLog(ctx)
 	if err != nil {
 		return err
@@ -49,6 +53,13 @@ func (s *Source) report(ctx context.Context, stopped bool) error {
 		return s.shipper.Ship(ctx, secrets.Stream, nil)
 	}
 	return err
+}
+
+func (s *Source) checkRestores(ctx context.Context) error {
+	if !s.options.Transient {
+		return nil
+	}
+	return restores.Check(ctx, s.shipper, s.reached)
 }
 
 // lastReport is left out after a run that failed before its first change, which must not pass for a sign of life.

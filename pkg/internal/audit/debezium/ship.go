@@ -24,6 +24,10 @@ func Ship(ctx context.Context, shipper *audit.Shipper, input io.Reader, options 
 	if err := s.settleRules(ctx, source); err != nil {
 		return s.result, err
 	}
+	s.options.Transient = source.start < 0
+	if err := s.checkRestores(ctx); err != nil {
+		return s.result, err
+	}
 	if err = s.ship(ctx, source); err == nil {
 		err = s.rules.Unmatched()
 	}

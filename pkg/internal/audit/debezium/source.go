@@ -24,6 +24,8 @@ type Options struct {
 	ReportEvery time.Duration
 	// Alive, if set, is asked before each of those reports whether the input has shown life since the last.
 	Alive func() bool
+	// Transient says that the input cannot be read again, so that a restore of the child is a gap. Ship sets it for a pipe.
+	Transient bool
 }
 
 // Result counts what a run did with its input.
@@ -59,6 +61,8 @@ type Source struct {
 	pass seen.Pass
 	// described has the column types that are known to have been shipped.
 	described map[description]bool
+	// reached is the time of the latest change that this run has shipped.
+	reached int64
 	// marks and fresh are lists that each commit uses again.
 	marks []seen.Mark
 	fresh []audit.Change
@@ -82,7 +86,10 @@ func Open(ctx context.Context, shipper *audit.Shipper, options Options) (*Source
 	if err != nil {
 		return nil, err
 	}
-	return s, s.saveRules(ctx)
+	if err := s.saveRules(ctx); err != nil {
+		return s, err
+	}
+	return s, s.checkRestores(ctx)
 }
 
 // Close takes what has ended the run, and tells the master if that is a failure.

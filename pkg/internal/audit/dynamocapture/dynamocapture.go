@@ -16,6 +16,7 @@ import (
 	"github.com/aws/aws-lambda-go/events"
 
 	"github.com/parleymq/parley/pkg/internal/audit"
+	"github.com/parleymq/parley/pkg/internal/audit/restores"
 	"github.com/parleymq/parley/pkg/internal/audit/secrets"
 	"github.com/parleymq/parley/pkg/internal/kit/strictjson"
 )
@@ -35,6 +36,10 @@ func Ship(ctx context.Context, shipper *audit.Shipper, records []events.DynamoDB
 		changes, err = changesUnder(ctx, shipper, records, request)
 	}
 	if err != nil {
+		return err
+	}
+	// All before the first record has been shipped.
+	if err := restores.Check(ctx, shipper, changes[0].Time); err != nil {
 		return err
 	}
 	var batch audit.Batch

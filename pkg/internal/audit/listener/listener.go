@@ -52,7 +52,7 @@ func Run(ctx context.Context, client *parley.Client, options Options) error {
 	}
 	// A listener that nobody calls must not keep its source looking healthy.
 	alive := func() bool { return h.heard.Swap(false) }
-	shipping := debezium.Options{Rules: options.Rules, ReportEvery: options.ReportEvery, Alive: alive}
+	shipping := debezium.Options{Rules: options.Rules, ReportEvery: options.ReportEvery, Alive: alive, Transient: true}
 	if h.source, err = debezium.Open(ctx, shipper, shipping); err != nil {
 		return err
 	}
