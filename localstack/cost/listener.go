@@ -54,7 +54,12 @@ func (r *regions) listenedTrickle(ctx context.Context) (used usage, err error) {
 		return used, err
 	}
 	used.addChildsCalls()
-	return used, r.checkStored(ctx, "posted", posted)
+	if err := r.checkStored(ctx, "posted", posted); err != nil {
+		return used, err
+	}
+	// The master would send its last receipt again and again to a child that has gone.
+	_, err = r.settle(ctx)
+	return used, err
 }
 
 // addChildsCalls works out what an embedded child asks of SQS, which is not recorded: a send of each frame that the master has

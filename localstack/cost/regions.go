@@ -102,7 +102,8 @@ func (r *regions) settle(ctx context.Context) (usage, error) {
 			active = time.Now()
 		}
 		if time.Since(start) > patience {
-			err = fmt.Errorf("the stacks do not come to rest; %d of %d messages are handled", r.handled.Load(), r.sent.Load())
+			err = fmt.Errorf("the stacks do not come to rest; %d of %d messages are handled, after %d invocations",
+				r.handled.Load(), r.sent.Load(), len(all))
 		}
 		if err != nil {
 			return usage{}, err

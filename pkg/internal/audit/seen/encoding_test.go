@@ -17,7 +17,7 @@ func TestEntriesAreEncodedAsTheirTagsSay(t *testing.T) {
 
 func TestAPageComesBackWhateverTheOrderOfItsStreamsAndNumbers(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 0))
-	entries := make([]entry, pageEntries)
+	entries := make([]entry, 500)
 	for i := range entries {
 		name := Name{Stream: fmt.Sprint(random.IntN(2)), Position: 1 + random.Int64N(9), Fingerprint: random.Uint64()}
 		entries[i] = entry{Key: fmt.Sprint(i), Read: random.Int64N(9), Name: name}

@@ -62,8 +62,10 @@ func unpack(packed []byte) (entries []entry, _ error) {
 const (
 	pageItems items.Table[[]byte] = audit.ShippedTable
 	// lastPage sorts after every key. It is kept small, since a live source rewrites it for each change.
-	lastPage                     = "~"
-	pageEntries, lastPageEntries = 512, 32
+	lastPage        = "~"
+	lastPageEntries = 32
+	// pageBytes lets a usual batch fill one page, since on AWS each is a blob that is paid for.
+	pageBytes = 128 << 10
 	// changedPages leaves a commit room for the pages that these are cut into, and for its messages.
 	changedPages = 16
 	cachedPages  = 32
@@ -131,6 +133,28 @@ func (x *Index) read(ctx context.Context, key string) (*page, error) {
 	return &page{item: items.Item[[]byte]{Key: items.Key{Part: x.part, ID: lastPage}}}, nil
 }
 
+// overflow is how many of the leading entries must move to a page of their own.
+func (p *page) overflow() int {
+	switch {
+	case p.item.ID == lastPage && len(p.entries) > lastPageEntries:
+		return fitting(p.entries[:len(p.entries)-1], pageBytes)
+	case fitting(p.entries, pageBytes) < len(p.entries):
+		return fitting(p.entries, pageBytes/2)
+	}
+	return 0
+}
+
+// fitting counts the leading entries that take no more than the bytes.
+func fitting(entries []entry, bytes int) int {
+	const besideKey = 16
+	for i := range entries {
+		if bytes -= len(entries[i].Key) + besideKey; bytes < 0 {
+			return i
+		}
+	}
+	return len(entries)
+}
+
 func (p *page) search(key string) (int, bool) {
 	if count := len(p.entries); count > 0 && p.entries[count-1].Key < key {
 		return count, false // most changes come in order
@@ -185,16 +209,10 @@ func (x *Index) Writes() []parley.Op {
 		if !p.changed {
 			continue
 		}
-		most, kept := pageEntries, pageEntries/2
-		if p.item.ID == lastPage {
-			most, kept = lastPageEntries, 1
-		}
-		if cut := len(p.entries) - kept; len(p.entries) > most {
-			for entries := range slices.Chunk(p.entries[:cut], pageEntries) {
-				ops = append(ops, pageItems.Add(items.Key{Part: x.part, ID: entries[len(entries)-1].Key}, pack(entries)))
-			}
-			p.from = p.entries[cut-1].Key + " "
-			p.entries = slices.Delete(p.entries, 0, cut)
+		for cut := p.overflow(); cut > 0; cut = p.overflow() {
+			last := p.entries[cut-1].Key
+			ops = append(ops, pageItems.Add(items.Key{Part: x.part, ID: last}, pack(p.entries[:cut])))
+			p.from, p.entries = last+" ", slices.Delete(p.entries, 0, cut)
 		}
 		p.item.Value, p.changed = pack(p.entries), false
 		ops = append(ops, pageItems.Put(&p.item))
