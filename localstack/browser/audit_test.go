@@ -164,6 +164,18 @@ func TestAnAuditorFindsWhoChangedARow(t *testing.T) {
 	Equal(t, strings.Count(r.download(".actions > :last-child button"), "\n"), count)
 }
 
+func TestDecimalsAndDatesAreShownByTheirTypes(t *testing.T) {
+	r := startAudit(t)
+	const schema = `{"fields":[{"field":"after","fields":[{"field":"due","type":"int32","name":"io.debezium.time.Date"},` +
+		`{"field":"total","type":"bytes","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}}]}]}`
+	payload := strings.TrimSpace(event("c", "bills", 1, "clerk", "null", `{"id":1,"total":"MDk=","due":21915}`))
+	r.ship("shop", "bills", `{"schema":`+schema+`,"payload":`+payload+"}\n", 1)
+	r.lacks(r.search(), "MDk=")
+	r.sees("123.45", "2030-01-01")
+	r.click(`tbody [href^="#history"]`)
+	r.sees("History of sales.bills id=1", "123.45", "2030-01-01")
+}
+
 func TestLargeAndOddValuesAreShownAndSavedAsTheyAre(t *testing.T) {
 	r := startAudit(t)
 	const markup = "<img src=x><b>bold</b>"

@@ -1,10 +1,8 @@
 package cli_test
 
 import (
-	"crypto/x509"
 	"encoding/pem"
 	"fmt"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -70,18 +68,9 @@ func converse(branch, hub site) [2]string {
 	return [2]string{order.Sender, receipt.Sender}
 }
 
-// tlsFiles has the certificate of the standard library's test servers, which is for loopback.
-func tlsFiles(t *testing.T) (certificate, key string) {
-	server := httptest.NewTLSServer(nil)
-	defer server.Close()
-	pair := server.TLS.Certificates[0]
-	return saved(t, "tls.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]}))),
-		saved(t, "tls.key", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: Must(x509.MarshalPKCS8PrivateKey(pair.PrivateKey))(t)})))
-}
-
 func TestJoinOverTLSWithTokens(t *testing.T) {
 	t.Parallel()
-	certificate, key := tlsFiles(t)
+	certificate, key := servertest.TLSFiles(t)
 	trust := []string{"--ca-file", certificate}
 	serve := append([]string{"--tls-cert", certificate, "--tls-key", key, "--require-tokens"}, trust...)
 	hub, branch := openSite(t, "hub", hubCatalog, trust, serve...), openSite(t, "branch", branchCatalog, trust, serve...)

@@ -34,12 +34,18 @@ func TestWriteTheChildsTable(t *testing.T) {
 	Check(t, os.WriteFile(*write, append(Must(json.MarshalIndent(page.Items, "", " "))(t), '\n'), 0o644))
 }
 
-func TestWhatFormat1HasShippedIsKnownAndKeepsItsPositions(t *testing.T) {
+func TestWhatEachFormatHasShippedIsKnownAndKeepsItsPositions(t *testing.T) {
 	t.Parallel()
+	for _, fixture := range []string{"shipped-1.json", "shipped-2.json"} {
+		t.Run(fixture, func(t *testing.T) { checkShipped(t, "testdata/"+fixture) })
+	}
+}
+
+func checkShipped(t *testing.T, fixture string) {
 	r := rig{audittest.New(t), t, asFile}
 	shipper := r.Child.Shipper("shop")
 	var stored []json.RawMessage
-	Check(t, json.Unmarshal(Must(os.ReadFile("testdata/shipped-1.json"))(t), &stored))
+	Check(t, json.Unmarshal(Must(os.ReadFile(fixture))(t), &stored))
 	for _, item := range stored {
 		Must(r.Child.Client.Commit(t.Context(), parley.CommitRequest{Ops: []parley.Op{{Put: &parley.PutOp{Table: audit.ShippedTable, Item: item}}}}))(t)
 	}

@@ -13,11 +13,13 @@ import (
 	"time"
 
 	. "github.com/parleymq/parley/internal/check"
+	"github.com/parleymq/parley/internal/servertest"
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
 	"github.com/parleymq/parley/pkg/internal/audit/listener"
 	"github.com/parleymq/parley/pkg/internal/audit/reading"
 	"github.com/parleymq/parley/pkg/internal/audit/secrets"
+	"github.com/parleymq/parley/pkg/internal/files/certfile"
 	"github.com/parleymq/parley/pkg/internal/kit/webhook"
 	. "github.com/parleymq/parley/pkg/internal/tests/brokertest"
 	"github.com/parleymq/parley/pkg/parley"
@@ -172,6 +174,30 @@ func TestOnlySignedRequestsAreTaken(t *testing.T) {
 	} {
 		Contains(t, fmt.Sprint(listener.Run(t.Context(), r.Child.Client, options)), reason)
 	}
+}
+
+func TestWithACertificateOnlyTLSIsTaken(t *testing.T) {
+	t.Parallel()
+	certificate, keyFile := servertest.TLSFiles(t)
+	r := start(t, listener.Options{CertFile: certificate, KeyFile: keyFile})
+	client := http.Client{Transport: &http.Transport{TLSClientConfig: Must(certfile.TrustingAlso(certificate))(t), DisableKeepAlives: true}}
+	response := Must(client.Post(r.url, "application/json", strings.NewReader(event(1))))(t)
+	Check(t, response.Body.Close())
+	Equal(t, response.StatusCode, http.StatusNoContent)
+	post(strings.Replace(r.url, "https:", "http:", 1), event(2), nil)
+	Equal(t, r.numbers(), "1")
+}
+
+func TestARestoreOfTheChildIsAGap(t *testing.T) {
+	t.Parallel()
+	r := start(t, listener.Options{})
+	r.send(event(1))
+	r.stop()
+	r.stop = func() {}
+	r.Child.NoticeRestore()
+	r.restart(listener.Options{})
+	Equal(t, r.numbers(), "1")
+	Equal(t, r.flags(), []string{"GAP"})
 }
 
 func TestOnlyTheSinkKeepsItsSourceFromGoingSilent(t *testing.T) {
