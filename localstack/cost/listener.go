@@ -15,6 +15,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"github.com/parleymq/parley/internal/emulator"
+	"github.com/parleymq/parley/localstack/internal/rig"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -23,7 +24,7 @@ const longPoll = 20 * time.Second
 
 // listenedTrickle is the usage during trickleWindow of a source that posts each event by itself, to the listener of an embedded child.
 func (r *regions) listenedTrickle(ctx context.Context) (used usage, err error) {
-	addresses, err := freeAddresses(2)
+	addresses, err := rig.FreeAddresses(2)
 	if err != nil {
 		return used, err
 	}
@@ -83,18 +84,6 @@ func (r *regions) createInbox(ctx context.Context, name string) (string, error) 
 	input := &sqs.CreateQueueInput{QueueName: &name, Attributes: map[string]string{"FifoQueue": "true"}}
 	_, err := sqs.NewFromConfig(r.cloud.Config(r.near.Region)).CreateQueue(ctx, input)
 	return fmt.Sprintf("%s/queue/%s/%s/%s", r.cloud.URL, r.near.Region, emulator.Account, name), err
-}
-
-func freeAddresses(count int) (addresses []string, _ error) {
-	for range count {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
-		}
-		defer listener.Close()
-		addresses = append(addresses, listener.Addr().String())
-	}
-	return addresses, nil
 }
 
 // startServer runs a parley command that listens, and returns once it does.

@@ -47,7 +47,7 @@ func (f *function) startEnvironment() (e *environment, err error) {
 
 func (e *environment) start() error {
 	f, cloud := e.function, e.function.stack.cloud
-	addresses, err := freeAddresses(2)
+	addresses, err := FreeAddresses(2)
 	if err != nil {
 		return err
 	}
@@ -80,7 +80,8 @@ func (e *environment) start() error {
 	return errors.Join(e.awaitPort(addresses[1]), e.awaitPort(e.address))
 }
 
-func freeAddresses(count int) ([]string, error) {
+// FreeAddresses are loopback addresses on which nothing listened a moment ago.
+func FreeAddresses(count int) ([]string, error) {
 	var addresses []string
 	for range count {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
