@@ -521,7 +521,7 @@ components:
             413: [too_large]
             422: [contract_violation, validation_failed, invalid_catalog, frame_refused]
             429: [busy]
-            500: [internal, unsupported_format]
+            500: [internal, damaged, unsupported_format]
             503: [unavailable]
         message: {type: string, description: For people; it may change}
         number: {type: integer, description: "Service Broker's error number, where it has one"}

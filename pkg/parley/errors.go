@@ -75,5 +75,6 @@ var (
 	ErrBusy                = &Error{Code: "busy"}
 	ErrUnavailable         = &Error{Code: "unavailable"}
 	ErrUnsupportedFormat   = &Error{Code: "unsupported_format"}
+	ErrDamaged             = &Error{Code: "damaged"}
 	ErrInternal            = &Error{Code: "internal"}
 )

@@ -56,7 +56,8 @@ func (t Table[T]) List(ctx context.Context, from Tables, part string, bounds par
 // Page reads one page of a part, undecoded.
 func (t Table[T]) Page(ctx context.Context, from Tables, part string, bounds parley.Filter) (parley.Page[json.RawMessage], error) {
 	bounds.Table, bounds.Key = string(t), string(Encode(map[string]string{"part": part}))
-	return from.Items(ctx, bounds)
+	page, err := from.Items(ctx, bounds)
+	return page, markDamage(err)
 }
 
 // Scan reads the items that a filter selects.
@@ -65,7 +66,7 @@ func (t Table[T]) Scan(ctx context.Context, from Tables, filter parley.Filter) i
 	return func(yield func(Item[T], error) bool) {
 		for text, err := range parley.All(ctx, from.Items, filter) {
 			var item Item[T]
-			if err == nil {
+			if err = markDamage(err); err == nil {
 				err = t.Decode(text, &item)
 			}
 			if !yield(item, err) || err != nil {
@@ -77,6 +78,14 @@ func (t Table[T]) Scan(ctx context.Context, from Tables, filter parley.Filter) i
 
 // ErrDamaged marks an item that was read and cannot be decoded, as opposed to a read that failed.
 var ErrDamaged = errors.New("damaged")
+
+// markDamage makes an item whose blob is lost count like one that is damaged in place.
+func markDamage(err error) error {
+	if errors.Is(err, parley.ErrDamaged) {
+		return fmt.Errorf("an item is %w: %w", ErrDamaged, err)
+	}
+	return err
+}
 
 // formatOf is 1, unless the value has a method Format. With a later one, a build that would misread the value refuses it.
 func formatOf(value any) int {

@@ -101,6 +101,6 @@ func (f Found) readBlob(ctx context.Context, items store.Store, blobs blob.Store
 }
 
 func (f Found) lost(how, name string) error {
-	return refuse.With(parley.ErrInternal, "the blob of item %q %q is %s; bring back an old version of the bucket's object %s",
+	return refuse.With(parley.ErrDamaged, "the blob of item %q %q is %s; bring back an old version of the bucket's object %s",
 		f.Stored.Key.Partition, f.Stored.Key.Sort, how, name)
 }

@@ -162,9 +162,9 @@ func TestAMissingOrDamagedBlobIsAnErrorThatNamesIt(t *testing.T) {
 	expectRefusals := func(how string) {
 		t.Helper()
 		for _, key := range []string{"", `{"part":"p"}`, string(small("a"))} {
-			Refused(t, ErrorOf(n.Items(AsAdmin(t), parley.Filter{Table: table, Key: key})), parley.ErrInternal, 0, how, name)
+			Refused(t, ErrorOf(n.Items(AsAdmin(t), parley.Filter{Table: table, Key: key})), parley.ErrDamaged, 0, how, name)
 		}
-		Refused(t, ErrorOf(n.Do("", put(large("a", 2), atRevision(1)))), parley.ErrInternal, 0, how, name)
+		Refused(t, ErrorOf(n.Do("", put(large("a", 2), atRevision(1)))), parley.ErrDamaged, 0, how, name)
 	}
 	for _, damaged := range [][]byte{nil, whole[:100], []byte(strings.Replace(string(whole), "xx", "xy", 1))} {
 		Check(t, blobs.Put(t.Context(), name, damaged))
