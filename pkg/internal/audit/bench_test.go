@@ -68,6 +68,6 @@ func meteredSite(b *testing.B) (_ *audittest.Site, take func() meter.Units) {
 		return reply, err
 	})
 	return audittest.NewOn(b, Home{Configure: func(t testing.TB, config *broker.Config) {
-		config.Store = dynamostore.New(client, e.Table(t, region))
+		config.Store, config.AuditSpillBytes = dynamostore.New(client, e.Table(t, region)), 4<<10
 	}}), units.Take
 }
