@@ -181,8 +181,9 @@ func TestWithACertificateOnlyTLSIsTaken(t *testing.T) {
 	certificate, keyFile := servertest.TLSFiles(t)
 	r := start(t, listener.Options{CertFile: certificate, KeyFile: keyFile})
 	client := http.Client{Transport: &http.Transport{TLSClientConfig: Must(certfile.TrustingAlso(certificate))(t), DisableKeepAlives: true}}
-	response := Must(client.Post(r.url, "application/json", strings.NewReader(event(1))))(t)
-	Check(t, response.Body.Close())
+	response, err := client.Post(r.url, "application/json", strings.NewReader(event(1)))
+	Check(t, err)
+	defer response.Body.Close()
 	Equal(t, response.StatusCode, http.StatusNoContent)
 	post(strings.Replace(r.url, "https:", "http:", 1), event(2), nil)
 	Equal(t, r.numbers(), "1")
