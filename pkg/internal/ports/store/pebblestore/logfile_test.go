@@ -26,18 +26,18 @@ func TestSmallCommitsDoNotGrowTheLog(t *testing.T) {
 	Equal(t, Must(vfs.Default.Stat(log))(t).Size(), before)
 }
 
-// The sizes make logs that end in zeros, in data and in a recycled log's old contents. Some lives commit nothing.
+// Logs end in zeros or in data. Some lives commit nothing, and one commits so much that Pebble recycles a log.
 func TestEveryCommitOutlastsPowerCutsInARow(t *testing.T) {
 	random, directory := rand.New(rand.NewPCG(1, 2)), t.TempDir()
 	disk, items := vfs.NewCrashableMem(), []store.Item{}
-	for life := range 12 {
+	for life, commits := range []int{0, 60, 120, 0, 60, 120, 0, 60, 120, 2500, 60, 120} {
 		s := Must(pebblestore.OpenOn(disk, directory, quiet))(t)
 		for _, item := range items {
 			if !bytes.Equal(Must(s.Get(t.Context(), item.Key))(t).Data, item.Data) {
 				t.Fatalf("item %s is lost after %d power cuts", item.Key.Sort, life)
 			}
 		}
-		for range life % 3 * 60 {
+		for range commits {
 			item := storetest.Item(fmt.Sprintf("%05d", len(items)))
 			item.Data = bytes.Repeat([]byte{byte(1 + life)}, 1+random.IntN(1<<random.IntN(18)))
 			Check(t, s.Commit(t.Context(), storetest.Puts(item)))
