@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/kit/strictjson"
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
 )
@@ -44,6 +45,11 @@ type GapDetail struct {
 	From  time.Time `json:"from"`
 	To    time.Time `json:"to"`
 	Cause string    `json:"cause"`
+}
+
+// OfAllTables is the row for a gap in which any table's changes may be missing.
+func (g GapDetail) OfAllTables() Change {
+	return Change{Table: AllTables, Op: Gap, Time: g.To.UnixMicro(), After: items.Encode(g)}
 }
 
 type details struct {

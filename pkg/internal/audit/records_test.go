@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 
@@ -47,14 +46,7 @@ func decodesAsItsTagsSay(t *testing.T, data []byte) {
 }
 
 func TestADamagedShipmentIsReadAsTheLibraryReadsIt(t *testing.T) {
-	whole := codec.Encode(usualShipment())
-	for at := range whole {
-		decodesAsItsTagsSay(t, whole[:at])
-		for odd := range 256 {
-			decodesAsItsTagsSay(t, slices.Concat(whole[:at], []byte{byte(odd)}, whole[at+1:]))
-			decodesAsItsTagsSay(t, slices.Concat(whole[:at+1], []byte{byte(odd)}, whole[at+1:]))
-		}
-	}
+	codectest.CheckDamaged(t, codec.Encode(usualShipment()), decodesAsItsTagsSay)
 }
 
 func FuzzShipment(f *testing.F) {

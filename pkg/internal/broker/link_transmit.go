@@ -75,7 +75,7 @@ func (t *tx) withWritten(c claim) link.Job {
 // leaveRetryToSweep announces no retransmission time for a dialog that is going well. A queue keeps the frame that it has
 // taken, and a send that fails is recorded, which announces the time.
 func (t *tx) leaveRetryToSweep(e *endpoint) {
-	if t.broker.config.SweepRecovers && e.Peer.Heard && e.Out.Failures == 0 && e.Out.Status == "" && routing.IsQueueURL(e.Link.Address) {
+	if t.broker.config.SweepRecovers && e.GoesWell() && routing.IsQueueURL(e.Link.Address) {
 		rest := *e.Endpoint
 		rest.Out.RetryAt = 0
 		t.AnnounceDue(state.EndpointKey(e.handle), rest.DueAt())

@@ -132,8 +132,7 @@ func (s *Source) describe(ctx context.Context, changes []prepared) error {
 
 // RecordGap says that changes of any table may be missing. A gap that starts at the same time as an earlier one is left out.
 func (s *Source) RecordGap(ctx context.Context, gap audit.GapDetail) error {
-	row := audit.Change{Table: audit.AllTables, Op: audit.Gap, Time: gap.To.UnixMicro(), After: items.Encode(gap)}
 	mark := seen.Mark{Place: changefile.Place{Order: fmt.Sprintf("!gap %d", gap.From.UnixNano())}}
-	_, err := s.appendToLog(ctx, []prepared{{Change: row, mark: mark}})
+	_, err := s.appendToLog(ctx, []prepared{{Change: gap.OfAllTables(), mark: mark}})
 	return err
 }

@@ -54,8 +54,7 @@ func Check(ctx context.Context, shipper *audit.Shipper, reached int64) error {
 
 func gapSince(microseconds int64) audit.Change {
 	now := time.Now().UTC()
-	gap := audit.GapDetail{From: time.UnixMicro(min(microseconds, now.UnixMicro())).UTC(), To: now, Cause: cause}
-	return audit.Change{
-		Position: now.Unix(), Fingerprint: rand.Uint64(), Table: audit.AllTables, Op: audit.Gap, Time: now.UnixMicro(), After: items.Encode(gap),
-	}
+	row := audit.GapDetail{From: time.UnixMicro(min(microseconds, now.UnixMicro())).UTC(), To: now, Cause: cause}.OfAllTables()
+	row.Position, row.Fingerprint = now.Unix(), rand.Uint64()
+	return row
 }

@@ -11,7 +11,7 @@ func (e *Endpoint) Gather(now int64, pause time.Duration) bool {
 	out := &e.Out
 	// A time that is further off than the pause comes from a clock that was set back.
 	early := now < out.NextFrameAt && out.NextFrameAt <= now+int64(pause)
-	if !early || !e.goesWell() || out.SignalChanged || out.EndSent || out.Next.Bytes-out.Sent.Bytes >= gatherBytes {
+	if !early || !e.GoesWell() || out.SignalChanged || out.EndSent || out.Next.Bytes-out.Sent.Bytes >= gatherBytes {
 		if e.Gathering() {
 			out.RetryAt = 0
 		}
@@ -24,12 +24,13 @@ func (e *Endpoint) Gather(now int64, pause time.Duration) bool {
 	return true
 }
 
-func (e *Endpoint) goesWell() bool { return e.Peer.Heard && e.Out.Failures == 0 && e.Out.Status == "" }
+// GoesWell reports whether the far side has answered, and no transmission is failing or held up.
+func (e *Endpoint) GoesWell() bool { return e.Peer.Heard && e.Out.Failures == 0 && e.Out.Status == "" }
 
 // Gathering reports whether the timer stands for the end of a wait, and not for an acknowledgement that is due.
 func (e *Endpoint) Gathering() bool {
 	out := e.Out
-	return out.RetryAt != 0 && out.RetryAt == out.NextFrameAt && out.Sent.Sequence == out.Acked.Sequence && e.WindowOpen() && e.goesWell()
+	return out.RetryAt != 0 && out.RetryAt == out.NextFrameAt && out.Sent.Sequence == out.Acked.Sequence && e.WindowOpen() && e.GoesWell()
 }
 
 // EndGathering lets the messages leave if their wait is over.

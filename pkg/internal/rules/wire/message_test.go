@@ -2,7 +2,6 @@ package wire_test
 
 import (
 	"reflect"
-	"slices"
 	"testing"
 
 	"github.com/parleymq/parley/pkg/internal/rules/codec"
@@ -31,12 +30,5 @@ func TestAMessageIsEncodedAsItsTagsSay(t *testing.T) {
 }
 
 func TestADamagedMessageIsReadAsTheLibraryReadsIt(t *testing.T) {
-	whole := wire.Message{Type: "Order", Form: wire.JSON, Body: []byte("{}")}.Encode()
-	for at := range whole {
-		decodesAsItsTagsSay(t, whole[:at])
-		for odd := range 256 {
-			decodesAsItsTagsSay(t, slices.Concat(whole[:at], []byte{byte(odd)}, whole[at+1:]))
-			decodesAsItsTagsSay(t, slices.Concat(whole[:at+1], []byte{byte(odd)}, whole[at+1:]))
-		}
-	}
+	codectest.CheckDamaged(t, wire.Message{Type: "Order", Form: wire.JSON, Body: []byte("{}")}.Encode(), decodesAsItsTagsSay)
 }

@@ -4,6 +4,7 @@ package codectest
 import (
 	"bytes"
 	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/parleymq/parley/pkg/internal/rules/codec"
@@ -19,6 +20,18 @@ func CheckRecord[T any](t *testing.T, usual *T, quickly, plainly func(*T) any) {
 			t.Errorf("%+v is encoded as\n%x, and by its tags as\n%x", *usual, got, want)
 		}
 	})
+}
+
+// CheckDamaged gives check the encoding cut off at each byte, and with every byte value put in its place and behind it.
+func CheckDamaged(t *testing.T, whole []byte, check func(*testing.T, []byte)) {
+	t.Helper()
+	for at := range whole {
+		check(t, whole[:at])
+		for odd := range 256 {
+			check(t, slices.Concat(whole[:at], []byte{byte(odd)}, whole[at+1:]))
+			check(t, slices.Concat(whole[:at+1], []byte{byte(odd)}, whole[at+1:]))
+		}
+	}
 }
 
 func vary(t *testing.T, field reflect.Value, check func()) {
