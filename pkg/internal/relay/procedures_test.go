@@ -397,7 +397,8 @@ func holdsMaxReadersAcrossRelays(t *testing.T, r *rig) {
 	for range 8 {
 		r.begin("Orders", "a")
 	}
-	const running = `pg_locks WHERE locktype = 'advisory' AND NOT granted`
+	// Relays that start together wait for each other on an advisory lock too, so this names the procedure's.
+	const running = `pg_locks WHERE locktype = 'advisory' AND objid = 1 AND NOT granted`
 	Eventually(t, "two procedures to run", func() bool { return r.count(running) == "2" })
 	// Each relay is woken by a further message, and asks again within a second.
 	for end := time.Now().Add(1500 * time.Millisecond); time.Now().Before(end); time.Sleep(50 * time.Millisecond) {

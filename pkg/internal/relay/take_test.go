@@ -88,7 +88,9 @@ func handlesOnceForTwoReaders(t *testing.T, r *rig) {
 	live, answered := r.receive(0), make(chan parley.CommitRequest)
 	go func() { answered <- r.handle(live, echo) }()
 	watcher := r.connect()
-	Eventually(t, "the second reader to wait", func() bool { return len(watcher.Texts(`SELECT mode FROM pg_locks WHERE NOT granted`)) > 0 })
+	Eventually(t, "the second reader to wait for the first", func() bool {
+		return len(watcher.Texts(`SELECT mode FROM pg_locks WHERE locktype = 'transactionid' AND NOT granted`)) > 0
+	})
 	Refused(t, ErrorOf(r.Client.Commit(t.Context(), r.answer(slow, stale))), parley.ErrLeaseLost, 0)
 	r.commit(<-answered)
 
