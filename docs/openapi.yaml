@@ -288,6 +288,10 @@ paths:
         - {name: prefix, in: query, schema: {type: string}}
         - {name: from, in: query, description: Inclusive, schema: {type: string}}
         - {name: to, in: query, description: Exclusive, schema: {type: string}}
+        - name: show_damaged
+          in: query
+          description: List an item whose blob is lost as its key and an attribute `damaged` with the cause. Otherwise the page fails.
+          schema: {type: boolean}
         - $ref: "#/components/parameters/Limit"
         - $ref: "#/components/parameters/Page"
       responses:

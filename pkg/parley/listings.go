@@ -29,6 +29,8 @@ type Filter struct {
 	Prefix string `json:"prefix,omitempty"`
 	From   string `json:"from,omitempty"`
 	To     string `json:"to,omitempty"`
+	// ShowDamaged lists an item whose blob is lost as its key and an attribute "damaged" with the cause. Otherwise the page fails.
+	ShowDamaged bool `json:"show_damaged,omitempty"`
 	// Limit is the most items in a page: 100 by default, at most 1,000.
 	Limit int    `json:"limit,omitempty"`
 	Page  string `json:"page,omitempty"`

@@ -43,7 +43,7 @@ func dialogRoutes(b Instance) []Route {
 		Get("/v1/queues", b.Queues, "queue", "limit", "page"),
 		Get("/v1/messages", b.Messages, "handle", "queue", "group", "service", "limit", "page"),
 		Get("/v1/transmission", b.Transmission, "handle", "queue", "group", "service", "limit", "page"),
-		Get("/v1/items", b.Items, "table", "key", "prefix", "from", "to", "limit", "page"),
+		Get("/v1/items", b.Items, "table", "key", "prefix", "from", "to", "show_damaged", "limit", "page"),
 		Get("/v1/events", b.Events, "handle", "queue", "group", "service", "kind", "since", "limit", "page"),
 		Get("/v1/health", func(ctx context.Context, _ struct{}) (parley.Health, error) { return b.Health(ctx) }),
 		Get("/v1/catalog", func(ctx context.Context, query struct {

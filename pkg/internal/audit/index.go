@@ -3,7 +3,6 @@ package audit
 import (
 	"bytes"
 	"context"
-	"errors"
 	"iter"
 	"maps"
 	"slices"
@@ -171,12 +170,10 @@ func (s *sweep) sweepIndexes(ctx context.Context, cut int64) (clean bool, err er
 	if cut == 0 {
 		return true, nil
 	}
-	for item, err := range indexItems.List(ctx, s.tables, indexPart+s.Source, parley.Filter{To: Sortable(cut + 1), Limit: commitItems}) {
-		if err != nil {
-			return errors.Is(err, items.ErrDamaged), skipDamagedItem(err)
-		}
-		if len(s.ops) >= commitItems {
-			return false, nil
+	bounds := parley.Filter{To: Sortable(cut + 1), Limit: commitItems}
+	for item, err := range indexItems.ListForRemoval(ctx, s.tables, indexPart+s.Source, bounds) {
+		if err != nil || len(s.ops) >= commitItems {
+			return false, err
 		}
 		s.ops = append(s.ops, indexItems.Remove(item.Key))
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"iter"
 
 	"github.com/parleymq/parley/pkg/internal/audit/items"
 )
@@ -29,14 +28,3 @@ func idOf(names ...any) string {
 
 // Sortable writes a number that is not negative so that the texts order as the numbers do.
 func Sortable(number int64) string { return fmt.Sprintf("%019d", number) }
-
-func collect[T any](listed iter.Seq2[T, error]) ([]T, error) {
-	var all []T
-	for item, err := range listed {
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, item)
-	}
-	return all, nil
-}

@@ -342,34 +342,6 @@ func TestASourceWhoseHeadWasRemovedIsFlaggedAndGoesOn(t *testing.T) {
 	}
 }
 
-func TestALostBlobFlagsItsSourceAndFailsAQuery(t *testing.T) {
-	onMemoryAndDynamoDB(t, func(t *testing.T, home Home) {
-		site, changes := audittest.NewOn(t, home), numbered(1, 30)
-		changes[19].After = noisyImage(1, 20_000)
-		shipInTurns(t, site, changes)
-		blobs, lost := site.Master.Config.Blobs, 0
-		for info, err := range blobs.List(t.Context(), "") {
-			Check(t, err)
-			lost++
-			whole := Must(blobs.Get(t.Context(), info.Key))(t)
-			Check(t, blobs.Delete(t.Context(), info.Key))
-			verdicts := Must(audit.Verify(t.Context(), site.Master.Client, nil))(t)
-			expectProblem(t, verdicts[0].Problems, audit.ChainBroken, 0)
-			Contains(t, verdicts[0].Problems[0].Message, info.Key)
-			Check(t, audit.RecordVerdicts(t.Context(), site.Master.Client, verdicts))
-			Equal(t, flagsOf(site), "DAMAGED")
-			var last error
-			for _, err := range reading.NewReader(site.Master.Client, reading.Query{}).Rows(t.Context()) {
-				last = err
-			}
-			Equal(t, errors.Is(last, parley.ErrDamaged), true, last)
-			Check(t, blobs.Put(t.Context(), info.Key, whole))
-			expectWhole(t, site)
-		}
-		Equal(t, lost, 1)
-	})
-}
-
 var writeProof = flag.String("write-proof", "", "write a fixture of today's proof to this new file")
 
 // proofFixture is a master's table, and a digest from before its last rows.

@@ -3,6 +3,7 @@ package audit
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/period"
@@ -31,8 +32,9 @@ func (s *sweep) sweepChunks(ctx context.Context, cut int64) (clean bool, err err
 }
 
 func (s *sweep) sweepSeries(ctx context.Context, cut int64) (clean bool, err error) {
-	for item, err := range chunkItems.List(ctx, s.tables, changesPart+s.Series, parley.Filter{Limit: 4}) {
-		if err != nil || item.Value.First > cut {
+	for item, err := range chunkItems.ListForRemoval(ctx, s.tables, changesPart+s.Series, parley.Filter{Limit: 4}) {
+		// The id ends in the first ordinal, and is all that is left of a damaged chunk.
+		if _, first, _ := strings.Cut(item.ID, "-"); err != nil || first > Sortable(cut) {
 			return err == nil, err
 		}
 		var entries []entry
@@ -62,7 +64,7 @@ func (s *sweep) sweepSeries(ctx context.Context, cut int64) (clean bool, err err
 
 // sweepPieces deletes one change's pieces, and then its upload.
 func (s *sweep) sweepPieces(ctx context.Context, part string) (clean bool, err error) {
-	for item, err := range pieceItems.List(ctx, s.tables, part, parley.Filter{}) {
+	for item, err := range pieceItems.ListForRemoval(ctx, s.tables, part, parley.Filter{}) {
 		if err != nil || len(s.ops) >= commitItems {
 			return false, err
 		}
@@ -110,7 +112,7 @@ func (s *sweep) sweepUploads(ctx context.Context, c items.Item[control]) (clean 
 // sweepOrphan keeps the upload listed, with no sum, until its last piece has gone.
 func (s *sweep) sweepOrphan(ctx context.Context, item items.Item[upload]) error {
 	last := len(s.ops) - 1
-	for piece, err := range pieceItems.List(ctx, s.tables, item.ID, parley.Filter{}) {
+	for piece, err := range pieceItems.ListForRemoval(ctx, s.tables, item.ID, parley.Filter{}) {
 		if err != nil || len(s.ops) >= commitItems {
 			item.Value.Sum = pieceSum{}
 			s.ops[last] = uploadItems.Put(&item)
@@ -140,7 +142,7 @@ func (s *sweep) sweepRejected(ctx context.Context) (clean bool, err error) {
 	if bounds.From >= bounds.To {
 		return true, nil
 	}
-	for item, err := range rejectedItems.List(ctx, s.tables, rejectedPart, bounds) {
+	for item, err := range rejectedItems.ListForRemoval(ctx, s.tables, rejectedPart, bounds) {
 		if s.Rejected = item.ID; err != nil {
 			return false, err
 		}

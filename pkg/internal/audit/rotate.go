@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -11,7 +12,7 @@ import (
 // its last change is stored, and its child's next send begins a successor. It returns 0 on any other instance.
 func Rotate(ctx context.Context, client *parley.Client) (int, error) {
 	// Listing first keeps the successors out of it.
-	dialogs, err := collect(parley.All(ctx, client.Dialogs, parley.Filter{Service: MasterService}))
+	dialogs, err := items.Collect(parley.All(ctx, client.Dialogs, parley.Filter{Service: MasterService}))
 	if err != nil {
 		return 0, err
 	}

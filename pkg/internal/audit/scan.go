@@ -220,7 +220,7 @@ func skipDamaged(err error) error {
 }
 
 func listSeries(ctx context.Context, tables items.Tables, sourceID string) ([]items.Item[series], error) {
-	return collect(seriesItems.List(ctx, tables, tablesPart+sourceID, parley.Filter{Limit: 1000}))
+	return items.Collect(seriesItems.List(ctx, tables, tablesPart+sourceID, parley.Filter{Limit: 1000}))
 }
 
 // cursors is a heap with the lowest ordinal first.

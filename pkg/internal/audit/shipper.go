@@ -197,7 +197,7 @@ func (s *Shipper) replaceFailed(ctx context.Context) error {
 }
 
 func (s *Shipper) dialogs(ctx context.Context) ([]parley.Dialog, error) {
-	dialogs, err := collect(parley.All(ctx, s.Client.Dialogs, parley.Filter{Service: SourceService}))
+	dialogs, err := items.Collect(parley.All(ctx, s.Client.Dialogs, parley.Filter{Service: SourceService}))
 	return slices.DeleteFunc(dialogs, func(dialog parley.Dialog) bool { return dialog.Key != s.Options.Source }), err
 }
 

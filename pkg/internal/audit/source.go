@@ -43,7 +43,7 @@ func Sources(ctx context.Context, tables items.Tables, sender, name string) ([]S
 }
 
 func listSources(ctx context.Context, tables items.Tables, sender, name string) ([]items.Item[source], error) {
-	heads, err := collect(sourceItems.List(ctx, tables, sourcesPart, parley.Filter{Limit: 1000}))
+	heads, err := items.Collect(sourceItems.List(ctx, tables, sourcesPart, parley.Filter{Limit: 1000}))
 	heads = slices.DeleteFunc(heads, func(head items.Item[source]) bool {
 		return sender != "" && head.Value.Sender != sender || name != "" && head.Value.Name != name
 	})

@@ -13,6 +13,7 @@ import (
 	"github.com/parleymq/parley/pkg/internal/audit/items"
 	"github.com/parleymq/parley/pkg/internal/audit/proof"
 	"github.com/parleymq/parley/pkg/internal/kit/plural"
+	"github.com/parleymq/parley/pkg/internal/rules/refuse"
 	"github.com/parleymq/parley/pkg/parley"
 )
 
@@ -48,11 +49,17 @@ func verifySource(ctx context.Context, tables items.Tables, key items.Key, signe
 	if err == nil {
 		err = v.walk(ctx)
 	}
-	if errors.Is(err, items.ErrDamaged) {
-		v.note(Problem{Kind: ChainBroken, Message: err.Error()})
-		err = nil
-	}
+	err = v.noteDamage(err)
 	return v.Verdict, err
+}
+
+// noteDamage makes a problem of a damaged item, and returns any other error.
+func (v *verifier) noteDamage(err error) error {
+	if !errors.Is(err, items.ErrDamaged) {
+		return err
+	}
+	v.note(Problem{Kind: ChainBroken, Message: refuse.MessageOf(err)})
+	return nil
 }
 
 func (v *verifier) open(ctx context.Context, key items.Key) (err error) {
@@ -79,7 +86,7 @@ func (v *verifier) walk(ctx context.Context) error {
 		return err
 	}
 	rows := &scan{tables: v.tables, series: all, after: v.cut.Count, last: math.MaxInt64, damaged: func(err error) error {
-		v.note(Problem{Kind: ChainBroken, Message: err.Error()})
+		v.note(Problem{Kind: ChainBroken, Message: refuse.MessageOf(err)})
 		return nil
 	}}
 	var stop func()
@@ -164,21 +171,26 @@ func (v *verifier) readRow(ctx context.Context) error {
 	if err != nil || !ok {
 		return err
 	}
-	if v.hash, _, err = v.hasher.hashStored(ctx, v.tables, v.head.ID, row.entry); err != nil {
+	var lacksPieces bool
+	if v.hash, lacksPieces, err = v.hasher.hashStored(ctx, v.tables, v.head.ID, row.entry); err != nil {
 		return err
+	}
+	if lacksPieces && !row.Incomplete {
+		for _, err := range pieceItems.List(ctx, v.tables, row.piecesPart(v.head.ID), parley.Filter{}) {
+			if err := v.noteDamage(err); err != nil {
+				return err
+			}
+		}
 	}
 	v.waiting = &listedRow{ordinal: row.Ordinal, position: row.Position, stream: row.Stream, hint: hintOf(v.hash)}
 	if v.chunkID = ""; row.series.Value.Refilled == nil {
 		v.chunkID = row.chunk.ID
 	}
 	indexed, err := v.indexes.finds(row)
-	if err != nil {
-		return err
-	}
-	if !indexed || !isFindable(v.head, row) {
+	if err == nil && (!indexed || !isFindable(v.head, row)) {
 		v.noteRow(RowHidden, *v.waiting)
 	}
-	return nil
+	return v.noteDamage(err)
 }
 
 // isFindable reports whether a query by table or by time, and the listing of gaps, would come upon the row.

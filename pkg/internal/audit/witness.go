@@ -81,7 +81,7 @@ func extends(earlier proof.Head, steps []proof.Step, later proof.Head) bool {
 }
 
 func repeatReports(ctx context.Context, child items.Tables, handle string, head proof.SourceHead) ([]parley.Op, error) {
-	reports, err := collect(streamStates.List(ctx, child, reportsOf(head.Source), parley.Filter{Limit: 1000}))
+	reports, err := items.Collect(streamStates.List(ctx, child, reportsOf(head.Source), parley.Filter{Limit: 1000}))
 	if err != nil || len(reports) == 0 {
 		return nil, err
 	}

@@ -150,6 +150,6 @@ func (t *tx) comparedJSON(stored *txn.Record[tableitem.Item], condition *parley.
 	case condition.Equals == nil:
 		return json.RawMessage("{}"), nil
 	}
-	texts, err := tableitem.Read(t.Tx, t.broker.config.Blobs, tableitem.Found{Item: stored.Value, Stored: stored.Stored})
+	texts, err := tableitem.Read(t.Tx, t.broker.config.Blobs, nil, tableitem.Found{Item: stored.Value, Stored: stored.Stored})
 	return texts[0], err
 }

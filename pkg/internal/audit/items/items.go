@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"iter"
 
 	"github.com/parleymq/parley/pkg/internal/rules/refuse"
@@ -37,6 +36,8 @@ type Item[T any] struct {
 	// Revision is what a conditional write compares. It is 0 for an item that does not exist.
 	Revision int64 `json:"revision"`
 	Value    T     `json:"value"`
+	// Lost says why the instance cannot read the item. Only its key is known then.
+	Lost string `json:"damaged,omitempty"`
 }
 
 // Get returns the zero value, with revision 0, if there is no such item.
@@ -53,23 +54,48 @@ func (t Table[T]) List(ctx context.Context, from Tables, part string, bounds par
 	return t.Scan(ctx, from, bounds)
 }
 
+// ListForRemoval is List that gives a damaged item as its key alone, so that it cannot keep those behind it for ever.
+func (t Table[T]) ListForRemoval(ctx context.Context, from Tables, part string, bounds parley.Filter) iter.Seq2[Item[T], error] {
+	return func(yield func(Item[T], error) bool) {
+		for item, err := range t.List(ctx, from, part, bounds) {
+			if errors.Is(err, ErrDamaged) {
+				item, err = Item[T]{Key: item.Key}, nil
+			}
+			if !yield(item, err) {
+				return
+			}
+		}
+	}
+}
+
 // Page reads one page of a part, undecoded.
 func (t Table[T]) Page(ctx context.Context, from Tables, part string, bounds parley.Filter) (parley.Page[json.RawMessage], error) {
 	bounds.Table, bounds.Key = string(t), string(Encode(map[string]string{"part": part}))
-	page, err := from.Items(ctx, bounds)
-	return page, markDamage(err)
+	return readPage(ctx, from, bounds)
 }
 
-// Scan reads the items that a filter selects.
+// readPage asks for damaged items only once it has met one, since the first release does not know the parameter.
+func readPage(ctx context.Context, from Tables, filter parley.Filter) (parley.Page[json.RawMessage], error) {
+	page, err := from.Items(ctx, filter)
+	if filter.ShowDamaged = errors.Is(err, parley.ErrDamaged); filter.ShowDamaged {
+		return from.Items(ctx, filter)
+	}
+	return page, err
+}
+
+// Scan reads the items that a filter selects. It stops after any error but that of a damaged item.
 func (t Table[T]) Scan(ctx context.Context, from Tables, filter parley.Filter) iter.Seq2[Item[T], error] {
 	filter.Table = string(t)
+	pages := func(ctx context.Context, filter parley.Filter) (parley.Page[json.RawMessage], error) {
+		return readPage(ctx, from, filter)
+	}
 	return func(yield func(Item[T], error) bool) {
-		for text, err := range parley.All(ctx, from.Items, filter) {
+		for text, err := range parley.All(ctx, pages, filter) {
 			var item Item[T]
-			if err = markDamage(err); err == nil {
+			if err == nil {
 				err = t.Decode(text, &item)
 			}
-			if !yield(item, err) || err != nil {
+			if !yield(item, err) || err != nil && !errors.Is(err, ErrDamaged) {
 				return
 			}
 		}
@@ -79,12 +105,16 @@ func (t Table[T]) Scan(ctx context.Context, from Tables, filter parley.Filter) i
 // ErrDamaged marks an item that was read and cannot be decoded, as opposed to a read that failed.
 var ErrDamaged = errors.New("damaged")
 
-// markDamage makes an item whose blob is lost count like one that is damaged in place.
-func markDamage(err error) error {
-	if errors.Is(err, parley.ErrDamaged) {
-		return fmt.Errorf("an item is %w: %w", ErrDamaged, err)
+// Collect gathers a listing, and gives up at its first error.
+func Collect[T any](listed iter.Seq2[T, error]) ([]T, error) {
+	var all []T
+	for item, err := range listed {
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, item)
 	}
-	return err
+	return all, nil
 }
 
 // formatOf is 1, unless the value has a method Format. With a later one, a build that would misread the value refuses it.
@@ -100,15 +130,21 @@ func (t Table[T]) Decode(text []byte, item *Item[T]) error {
 	err := json.Unmarshal(text, item)
 	format := formatOf(item.Value)
 	switch {
+	case item.Lost != "":
+		return t.damaged(item.Key, item.Lost)
 	case item.Format > format:
 		return refuse.With(parley.ErrUnsupportedFormat,
 			"item %q of part %q of table %s has format version %d and this build reads version %d",
 			item.ID, item.Part, t, item.Format, format)
 	case err != nil || item.Format != format || item.Revision < 1:
-		cause := cmp.Or(err, errors.New("it has no format or revision"))
-		return fmt.Errorf("item %q of part %q of table %s is %w: %w", item.ID, item.Part, t, ErrDamaged, cause)
+		return t.damaged(item.Key, cmp.Or(err, errors.New("it has no format or revision")).Error())
 	}
 	return nil
+}
+
+// damaged gives the key as a delete op takes it.
+func (t Table[T]) damaged(key Key, cause string) error {
+	return refuse.Because(refuse.With(parley.ErrDamaged, "item %s of table %s is damaged: %s", Encode(key), t, cause), ErrDamaged)
 }
 
 // Put writes the item's next revision, provided that the stored one is still the one that was read.

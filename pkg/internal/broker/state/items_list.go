@@ -40,7 +40,11 @@ func ListItems(ctx context.Context, db *txn.DB, blobs blob.Store, filter parley.
 			if err := stored.list(t, table, key, filter); err != nil {
 				return err
 			}
-			p.Page.Items, err = tableitem.Read(t, blobs, stored.found...)
+			var substitute func(store.Key, string) (json.RawMessage, error)
+			if filter.ShowDamaged {
+				substitute = func(key store.Key, cause string) (json.RawMessage, error) { return damagedItem(table, key, cause) }
+			}
+			p.Page.Items, err = tableitem.Read(t, blobs, substitute, stored.found...)
 			return err
 		}
 		found, err := reader.ReadTable(ctx, store.TableQuery{
@@ -51,6 +55,16 @@ func ListItems(ctx context.Context, db *txn.DB, blobs blob.Store, filter parley.
 		}
 		return txn.Unavailable(err)
 	})
+}
+
+// damagedItem stands for an item whose blob is lost. Only the audit's items have blobs, and their keys are strings.
+func damagedItem(table catalog.Table, key store.Key, cause string) (json.RawMessage, error) {
+	item := map[string]string{"damaged": cause}
+	parts := []string{strings.TrimPrefix(key.Partition, ItemKey(table.Name, []string{""}).Partition), key.Sort}
+	for i, attribute := range table.Key {
+		item[attribute] = strings.TrimPrefix(parts[i], tables.StringPart(""))
+	}
+	return json.Marshal(item)
 }
 
 // CheckBounds refuses a prefix or range that does not go with the key, or is too long.

@@ -61,8 +61,10 @@ type Found struct {
 	Stored store.Item
 }
 
-// Read returns the JSON of each item. It fails for one whose blob is missing or damaged.
-func Read(t *txn.Tx, blobs blob.Store, found ...Found) ([]json.RawMessage, error) {
+// Read returns the JSON of each item. It fails for one whose blob is missing or damaged, unless there is a substitute to call.
+func Read(
+	t *txn.Tx, blobs blob.Store, substitute func(key store.Key, cause string) (json.RawMessage, error), found ...Found,
+) ([]json.RawMessage, error) {
 	texts := make([]json.RawMessage, len(found))
 	var spilled []int
 	for i, item := range found {
@@ -72,6 +74,9 @@ func Read(t *txn.Tx, blobs blob.Store, found ...Found) ([]json.RawMessage, error
 	}
 	return texts, blob.ForEach(blobs, spilled, func(i int) (err error) {
 		texts[i], err = found[i].readBlob(t.Ctx, t.DB.Store, blobs)
+		if refusal, ok := errors.AsType[*parley.Error](err); ok && refusal.Is(parley.ErrDamaged) && substitute != nil {
+			texts[i], err = substitute(found[i].Stored.Key, refusal.Message)
+		}
 		return err
 	})
 }
@@ -87,7 +92,7 @@ func (f Found) readBlob(ctx context.Context, items store.Store, blobs blob.Store
 		if current.Version != f.Stored.Version {
 			return nil, txn.ErrRerun // it was replaced, and its blob swept, since it was read
 		}
-		return nil, f.lost("missing", name)
+		return nil, lost("missing", name)
 	}
 	if err != nil {
 		return nil, txn.Transient(fmt.Errorf("read blob %s: %w", name, err))
@@ -95,12 +100,11 @@ func (f Found) readBlob(ctx context.Context, items store.Store, blobs blob.Store
 	var whole Item
 	err = codec.Decode("a blob", data, &whole)
 	if sum := sha256.Sum256(whole.JSON); err != nil || !bytes.Equal(sum[:], f.Spilled.Sum) {
-		return nil, f.lost("damaged", name)
+		return nil, lost("damaged", name)
 	}
 	return whole.JSON, nil
 }
 
-func (f Found) lost(how, name string) error {
-	return refuse.With(parley.ErrDamaged, "the blob of item %q %q is %s; bring back an old version of the bucket's object %s",
-		f.Stored.Key.Partition, f.Stored.Key.Sort, how, name)
+func lost(how, name string) error {
+	return refuse.With(parley.ErrDamaged, "an item's blob is %s; bring back an old version of the bucket's object %s", how, name)
 }

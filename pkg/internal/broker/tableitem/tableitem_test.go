@@ -163,6 +163,10 @@ func TestAMissingOrDamagedBlobIsAnErrorThatNamesIt(t *testing.T) {
 		t.Helper()
 		for _, key := range []string{"", `{"part":"p"}`, string(small("a"))} {
 			Refused(t, ErrorOf(n.Items(AsAdmin(t), parley.Filter{Table: table, Key: key})), parley.ErrDamaged, 0, how, name)
+			var shown map[string]string
+			Check(t, json.Unmarshal(List(t, n.Items, parley.Filter{Table: table, Key: key, ShowDamaged: true})[0], &shown))
+			Contains(t, shown["damaged"], how, name)
+			Equal(t, shown, map[string]string{"part": "p", "id": "a", "damaged": shown["damaged"]})
 		}
 		Refused(t, ErrorOf(n.Do("", put(large("a", 2), atRevision(1)))), parley.ErrDamaged, 0, how, name)
 	}
