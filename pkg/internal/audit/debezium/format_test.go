@@ -1,21 +1,16 @@
 package debezium_test
 
 import (
-	"encoding/json"
-	"flag"
-	"os"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/parleymq/parley/internal/check"
 	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
 	"github.com/parleymq/parley/pkg/internal/audit/debezium"
 	"github.com/parleymq/parley/pkg/internal/audit/reading"
-	"github.com/parleymq/parley/pkg/parley"
 )
-
-var write = flag.String("write", "", "write the fixture of a new format to this file")
 
 // ofEveryKind has each kind of place, a repeat, a schema change and column types.
 var ofEveryKind = events(sqlServer, "a1 a1@9 b2") + events(mySQL, "c3") + events(postgres, "d4 d4") + events(oracle, "e5") +
@@ -25,13 +20,10 @@ var ofEveryKind = events(sqlServer, "a1 a1@9 b2") + events(mySQL, "c3") + events
 	{"schema":{"fields":[{"field":"after","fields":[{"field":"v","type":"string"}]}]},"payload":` + events(sqlServer, "h9") + "}\n"
 
 func TestWriteTheChildsTable(t *testing.T) {
-	if *write == "" {
-		t.Skip("it runs with -write")
-	}
+	audittest.SkipUnlessWriting(t)
 	r := rig{audittest.New(t), t, asFile}
 	r.ship(ofEveryKind, 10, 0)
-	page := Must(r.Child.Client.Items(t.Context(), parley.Filter{Table: audit.ShippedTable}))(t)
-	Check(t, os.WriteFile(*write, append(Must(json.MarshalIndent(page.Items, "", " "))(t), '\n'), 0o644))
+	r.Child.WriteFixture(audit.ShippedTable)
 }
 
 func TestWhatEachFormatHasShippedIsKnownAndKeepsItsPositions(t *testing.T) {
@@ -44,11 +36,7 @@ func TestWhatEachFormatHasShippedIsKnownAndKeepsItsPositions(t *testing.T) {
 func checkShipped(t *testing.T, fixture string) {
 	r := rig{audittest.New(t), t, asFile}
 	shipper := r.Child.Shipper("shop")
-	var stored []json.RawMessage
-	Check(t, json.Unmarshal(Must(os.ReadFile(fixture))(t), &stored))
-	for _, item := range stored {
-		Must(r.Child.Client.Commit(t.Context(), parley.CommitRequest{Ops: []parley.Op{{Put: &parley.PutOp{Table: audit.ShippedTable, Item: item}}}}))(t)
-	}
+	r.Child.LoadFixture(audit.ShippedTable, fixture)
 	r.ship(ofEveryKind, 0, 11)
 	// Without its first line it is another file. Its repeats, and the file itself, reach the master under the same names.
 	_, other, _ := strings.Cut(ofEveryKind, "\n")
@@ -57,4 +45,27 @@ func checkShipped(t *testing.T, fixture string) {
 	Equal(t, r.values(), "a b c d d e f g h")
 	Equal(t, len(r.Rows(reading.Query{Ops: []audit.Op{audit.DDL}})), 2)
 	Equal(t, r.missing(), nil)
+}
+
+// The master has the first shape's types from an expired row, and the second's in a row of their own.
+func TestWriteTheMastersTypes(t *testing.T) {
+	audittest.SkipUnlessWriting(t)
+	r := rig{audittest.New(t), t, asFile}
+	r.ship(priced(1, 2, "c", "null"), 1, 0)
+	Must(audit.InitMaster(t.Context(), r.Master.Client, audit.MasterOptions{KeepFor: new(time.Hour), Now: true}))(t)
+	for range 3 {
+		r.Pass(24 * time.Hour)
+	}
+	r.ship(priced(2, 2, "c", "null")+priced(3, 4, "c", "null"), 2, 0)
+	r.Run()
+	r.Master.WriteFixture("parley_audit")
+}
+
+func TestStoredTypesStillDecodeTheirRows(t *testing.T) {
+	t.Parallel()
+	site := audittest.New(t)
+	site.Master.LoadFixture("parley_audit", "testdata/types-1.json")
+	Equal(t, audittest.Gists(site.Rows(reading.Query{Decode: true})), []string{
+		`insert >{"id":42,"total":123.45,"due":"2030-01-02"}`, `insert >{"id":42,"total":1.2345,"due":"2030-01-03"}`,
+	})
 }

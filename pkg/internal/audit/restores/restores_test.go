@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-lambda-go/events"
 
 	. "github.com/parleymq/parley/internal/check"
+	"github.com/parleymq/parley/pkg/internal/audit"
 	"github.com/parleymq/parley/pkg/internal/audit/audittest"
 	"github.com/parleymq/parley/pkg/internal/audit/changefile"
 	"github.com/parleymq/parley/pkg/internal/audit/debezium"
@@ -100,4 +101,21 @@ func TestAFileIsShippedAgainAndHasNoGap(t *testing.T) {
 	ship(line(1) + line(2))
 	Equal(t, gapStarts(site), nil)
 	Equal(t, site.Lag()[0].Changes, 2)
+}
+
+func TestWriteTheChildsTable(t *testing.T) {
+	audittest.SkipUnlessWriting(t)
+	site := audittest.New(t)
+	ways["a table's stream"](t, site.Child)(2)
+	site.Child.WriteFixture(audit.ShippedTable)
+}
+
+func TestAnEarlierBuildsTableInAnotherStoreIsAGap(t *testing.T) {
+	t.Parallel()
+	site := audittest.New(t)
+	ship := ways["a table's stream"](t, site.Child)
+	site.Child.Shipper("shop")
+	site.Child.LoadFixture(audit.ShippedTable, "testdata/restores-1.json", `"first"`, `"an earlier store"`)
+	ship(4)
+	Equal(t, gapStarts(site), []time.Time{timeOf(2)})
 }
