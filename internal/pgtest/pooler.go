@@ -14,7 +14,7 @@ import (
 // All clients share one connection to the server, so each meets what the others leave behind.
 func (s *Server) Pooler(t testing.TB, mode, database string) string {
 	t.Helper()
-	port := freePort(t)
+	port := Must(freePort())(t)
 	file := filepath.Join(filepath.Dir(s.data), fmt.Sprintf("pgbouncer-%d.ini", port))
 	Check(t, os.WriteFile(file, fmt.Appendf(nil, `[databases]
 * = host=127.0.0.1 port=%d user=postgres
@@ -34,7 +34,7 @@ default_pool_size = 1
 	})
 	dsn := dsnAt(port, database)
 	Await(t, "PgBouncer to start", func() (string, bool) {
-		err := reach(t, dsn)
+		err := reach(t.Context(), dsn)
 		return fmt.Sprint(err), err == nil
 	})
 	return dsn

@@ -8,11 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os/exec"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
-
-	"github.com/parleymq/parley/localstack/internal/rig"
 )
 
 const (
@@ -23,30 +22,11 @@ const (
 	windowsPerMonth              = float64(month / trickleWindow)
 )
 
-// command is the parley command, as a client of the stack.
-func (r *regions) command(ctx context.Context, stack *rig.Stack, args ...string) *exec.Cmd {
-	return r.commandIn(ctx, stack.Region, append(args, "--stack", stack.Name)...)
-}
-
-func (r *regions) commandIn(ctx context.Context, region string, args ...string) *exec.Cmd {
-	command := exec.CommandContext(ctx, r.binary, args...)
-	command.Env = r.cloud.Environment(region)
-	return command
-}
-
-func output(command *exec.Cmd) ([]byte, error) {
-	var complaints bytes.Buffer
-	command.Stderr = &complaints
-	printed, err := command.Output()
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w\n%s", command, err, &complaints)
-	}
-	return printed, nil
-}
+func tableOf(number int) string { return []string{"orders", "customers", "payments"}[number%3] }
 
 // change is an event of Debezium's of about 330 bytes, on one of three tables.
 func change(number int) string {
-	table, now := []string{"orders", "customers", "payments"}[number%3], time.Now().UnixMilli()
+	table, now := tableOf(number), time.Now().UnixMilli()
 	return fmt.Sprintf(`{"before":null,"after":{"id":%d,"customer":%d,"reference":%q,"status":"placed","total":"%d.%02d"},"op":"c","ts_ms":%d,`+
 		`"source":{"version":"3.0.0.Final","connector":"postgresql","name":"shop","ts_ms":%[6]d,"db":"shop","schema":"public",`+
 		`"table":%q,"txId":%d,"lsn":%d}}`+"\n",
@@ -117,8 +97,8 @@ func (r *regions) pipedTrickle(ctx context.Context) (usage, error) {
 	reader, writer := io.Pipe()
 	shipped := make(chan error, 1)
 	go func() { shipped <- errors.Join(r.ship(ctx, "trickle", reader), reader.Close()) }()
-	used, written, err := r.whileTrickling(ctx, func(event string) error {
-		_, err := io.WriteString(writer, event)
+	used, written, err := r.whileTrickling(ctx, func(number int) error {
+		_, err := io.WriteString(writer, change(number))
 		return err
 	})
 	if err = errors.Join(err, writer.Close(), <-shipped); err != nil {
@@ -127,14 +107,31 @@ func (r *regions) pipedTrickle(ctx context.Context) (usage, error) {
 	return used, r.checkStored(ctx, "trickle", written)
 }
 
+// followedTrickle is the usage during trickleWindow of a growing file that is shipped into the near stack.
+func (r *regions) followedTrickle(ctx context.Context) (usage, error) {
+	file, err := os.Create(filepath.Join(filepath.Dir(r.binary), "changes.jsonl"))
+	if err != nil {
+		return usage{}, err
+	}
+	stop, _ := r.start(ctx, append([]string{"audit", "ship", file.Name(), "--follow", "--source", "followed", "--stack", r.near.Name}, keyFlags...)...)
+	used, written, err := r.whileTrickling(ctx, func(number int) error {
+		_, err := file.WriteString(change(number))
+		return err
+	})
+	if err == nil {
+		err = r.checkStored(ctx, "followed", written)
+	}
+	return used, errors.Join(err, stop(), file.Close())
+}
+
 // whileTrickling gives a change at each beat. It returns the usage during trickleWindow, and how many it has given in all.
-func (r *regions) whileTrickling(ctx context.Context, give func(event string) error) (used usage, count int, err error) {
+func (r *regions) whileTrickling(ctx context.Context, give func(number int) error) (used usage, count int, err error) {
 	feeding, stop := context.WithCancel(ctx)
 	fed := make(chan error, 1)
 	go func() {
 		var err error
 		for beat := time.Tick(trickleEvery); feeding.Err() == nil && err == nil; <-beat {
-			err = give(change(count))
+			err = give(count)
 			count++
 		}
 		fed <- err

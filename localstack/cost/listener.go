@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
@@ -50,7 +48,7 @@ func (r *regions) listenedTrickle(ctx context.Context) (used usage, err error) {
 	if err != nil {
 		return used, err
 	}
-	used, posted, err := r.whileTrickling(ctx, func(event string) error { return post(ctx, listener, event) })
+	used, posted, err := r.whileTrickling(ctx, func(number int) error { return post(ctx, listener, change(number)) })
 	if err = errors.Join(err, stopListener()); err != nil {
 		return used, err
 	}
@@ -88,30 +86,14 @@ func (r *regions) createInbox(ctx context.Context, name string) (string, error) 
 
 // startServer runs a parley command that listens, and returns once it does.
 func (r *regions) startServer(ctx context.Context, address string, args ...string) (stop func() error, _ error) {
-	running, interrupt := context.WithCancel(ctx)
-	command := r.commandIn(running, r.near.Region, append(args, "--listen", address)...)
-	command.Cancel = func() error { return command.Process.Signal(os.Interrupt) }
-	ended := make(chan error, 1)
-	go func() { ended <- errorOf(command) }()
-	stop = func() error {
-		interrupt()
-		if err := <-ended; !errors.Is(err, context.Canceled) {
-			return err
-		}
-		return nil
-	}
-	for start := time.Now(); len(ended) == 0 && time.Since(start) < longestWait; time.Sleep(50 * time.Millisecond) {
+	stop, hasEnded := r.start(ctx, append(args, "--listen", address)...)
+	for start := time.Now(); !hasEnded() && time.Since(start) < longestWait; time.Sleep(50 * time.Millisecond) {
 		if connection, err := net.Dial("tcp", address); err == nil {
 			_ = connection.Close() // it only had to open
 			return stop, nil
 		}
 	}
-	return nil, errors.Join(fmt.Errorf("%s does not listen", command), stop())
-}
-
-func errorOf(command *exec.Cmd) error {
-	_, err := output(command)
-	return err
+	return nil, errors.Join(fmt.Errorf("parley %s does not listen", strings.Join(args, " ")), stop())
 }
 
 func post(ctx context.Context, url, event string) error {

@@ -23,7 +23,13 @@ type part struct {
 }
 
 var parts = []part{
-	{"messages", measureMessages}, {"trickle", measureTrickle}, {"listener", measureListener}, {"backlog", measureBacklog}, {"idle", measureIdling},
+	{"messages", measureMessages},
+	{"trickle", measureTrickle},
+	{"follow", trickling("in a file that is followed into a stack", (*regions).followedTrickle)},
+	{"capture", trickling("captured from PostgreSQL into a stack", (*regions).capturedTrickle)},
+	{"listener", trickling("posted to an embedded child", (*regions).listenedTrickle)},
+	{"backlog", measureBacklog},
+	{"idle", measureIdling},
 }
 
 func main() {
@@ -130,12 +136,14 @@ func measureTrickle(ctx context.Context, r *regions, out report) error {
 	return err
 }
 
-func measureListener(ctx context.Context, r *regions, out report) error {
-	used, err := r.listenedTrickle(ctx)
-	if err == nil {
-		out.printAudit("A month of 5 changes a second, posted to an embedded child", used, windowsPerMonth, dollars)
+func trickling(how string, meter func(*regions, context.Context) (usage, error)) func(context.Context, *regions, report) error {
+	return func(ctx context.Context, r *regions, out report) error {
+		used, err := meter(r, ctx)
+		if err == nil {
+			out.printAudit("A month of 5 changes a second, "+how, used, windowsPerMonth, dollars)
+		}
+		return err
 	}
-	return err
 }
 
 func measureBacklog(ctx context.Context, r *regions, out report) error {
