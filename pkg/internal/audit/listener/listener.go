@@ -50,6 +50,9 @@ func Run(ctx context.Context, client *parley.Client, options Options) error {
 	if err != nil {
 		return err
 	}
+	if shipper.CommitEvery > 0 {
+		h.logger.Warn("the child is a stack on AWS, where each request is billed as a send; a listener on an embedded child costs far less")
+	}
 	// A listener that nobody calls must not keep its source looking healthy.
 	alive := func() bool { return h.heard.Swap(false) }
 	shipping := debezium.Options{Rules: options.Rules, ReportEvery: options.ReportEvery, Alive: alive, Transient: true}

@@ -1,6 +1,7 @@
 package listener_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -64,7 +65,8 @@ func (r *rig) restart(options listener.Options) {
 	ctx, cancel := context.WithCancel(context.Background())
 	ready, ended := make(chan string), make(chan error, 1)
 	options.ShipperOptions = audit.ShipperOptions{Source: "erp", Master: AddressOf("master"), Unencrypted: true}
-	options.Listen, options.Logger, options.Ready = "127.0.0.1:0", slog.New(slog.DiscardHandler), func(url string) { ready <- url }
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	options.Listen, options.Ready = "127.0.0.1:0", func(url string) { ready <- url }
 	go func() { ended <- listener.Run(ctx, r.Child.Client, options) }()
 	select {
 	case r.url = <-ready:
@@ -243,4 +245,16 @@ func TestRulesApplyAndATypoLetsNothingThrough(t *testing.T) {
 	r.send(withCard, withCard)
 	Equal(t, r.numbers(), "1")
 	Equal(t, string(r.Rows(reading.Query{})[0].Key), `{"n":1}`)
+}
+
+func TestAListenerOnAMeteredChildWarnsOfTheBill(t *testing.T) {
+	t.Parallel()
+	var log strings.Builder
+	options := listener.Options{Logger: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))}
+	r := start(t, options)
+	Equal(t, log.String(), "")
+	r.Child.Config.Metered = true
+	r.Child.Restart()
+	r.restart(options)
+	Contains(t, log.String(), "billed as a send")
 }
