@@ -272,7 +272,7 @@ func recordsAnUninstall(t *testing.T, r *rig) {
 
 func reportsThatItsSchemaWasDropped(t *testing.T, r *rig) {
 	started, ended := &logWatch{phrase: "capturing"}, make(chan error)
-	r.options.Logger = slog.New(slog.NewTextHandler(started, nil))
+	r.options.Logger, r.options.Look = slog.New(slog.NewTextHandler(started, nil)), lookOften
 	shipper := r.Child.Shipper("shop")
 	go func() { ended <- ErrorOf(postgres.Run(t.Context(), shipper, r.options)) }()
 	Eventually(t, "capture to start", started.seen.Load)

@@ -52,7 +52,8 @@ func TestCapture(t *testing.T) {
 func newRig(t *testing.T, server *pgtest.Server, name string) *rig {
 	dsn := server.Create(t, fmt.Sprintf("db%x", crc32.ChecksumIEEE([]byte(name))))
 	r := &rig{Site: audittest.New(t), t: t, server: server, db: pgtest.Connect(t, dsn)}
-	r.options = postgres.Options{DSN: dsn, Tables: []string{"t"}, Keep: time.Hour, Poll: 5 * time.Millisecond, Look: 50 * time.Millisecond}
+	// A run with Once then looks at its start and its end alone, however slow the machine. Each look can record a gap.
+	r.options = postgres.Options{DSN: dsn, Tables: []string{"t"}, Keep: time.Hour, Poll: 5 * time.Millisecond, Look: time.Hour}
 	r.reader = reading.NewReader(r.Master.Client, reading.Query{})
 	r.gapReader = reading.NewReader(r.Master.Client, reading.Query{Ops: []audit.Op{audit.Gap}})
 	r.ddlReader = reading.NewReader(r.Master.Client, reading.Query{Ops: []audit.Op{audit.DDL}})
@@ -137,10 +138,13 @@ func runCases(t *testing.T, cases map[string]func(*testing.T, *rig)) {
 	}
 }
 
+const lookOften = 50 * time.Millisecond
+
 // background runs a capture until stop is called.
 func (r *rig) background() (stop func() postgres.Result) {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	shipper, options, ended := r.Child.Shipper("shop"), r.options, make(chan error, 1)
+	options.Look = lookOften
 	var result postgres.Result
 	go func() {
 		var err error
