@@ -66,6 +66,8 @@ func TestALostBlobIsNamedWithItsRowsAndFailsAQuery(t *testing.T) {
 			last = err
 		}
 		Equal(t, errors.Is(last, parley.ErrDamaged), true, last)
+		// Repeats refill nothing meanwhile, or the rows would be there twice.
+		shipInTurns(t, site, spillingChanges())
 		restore()
 		expectWhole(t, site)
 

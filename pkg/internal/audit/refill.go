@@ -101,12 +101,13 @@ func (s *sourceFiling) removedWithin(
 	}
 	present := map[int64]bool{}
 	within := &scan{
-		tables: s.tables, series: all, after: rows[0].ordinal - 1, last: rows[len(rows)-1].ordinal,
-		bounds: fromChunk(from), damaged: skipDamaged,
+		tables: s.tables, series: all, after: rows[0].ordinal - 1, last: rows[len(rows)-1].ordinal, bounds: fromChunk(from),
+		// A damaged chunk may yet be restored, so nothing is refilled until it is deleted.
+		damaged: func(err error) error { return cmp.Or(skipDamaged(err), items.ErrDamaged) },
 	}
 	for row, err := range within.rows(ctx) {
 		if err != nil {
-			return nil, err
+			return nil, skipDamagedItem(err)
 		}
 		present[row.Ordinal] = true
 	}
