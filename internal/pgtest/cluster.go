@@ -80,15 +80,12 @@ func (c *Cluster) dropRoot(directory string) error {
 	uid, uidErr := strconv.Atoi(nobody.Uid)
 	gid, gidErr := strconv.Atoi(nobody.Gid)
 	c.owner = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
-	if err := errors.Join(uidErr, gidErr, os.Chown(directory, uid, gid)); err != nil || c.command("postgres", "--version").Run() == nil {
+	if err := errors.Join(uidErr, gidErr, os.Chown(directory, uid, gid)); err != nil {
 		return err
 	}
-	// An installation in root's home is out of that user's reach. Its programs find their files from a copy too.
-	copied := filepath.Join(directory, "installation")
-	if output, err := exec.Command("cp", "-a", filepath.Dir(c.bin), copied).CombinedOutput(); err != nil {
-		return fmt.Errorf("copy PostgreSQL: %w\n%s", err, output)
+	if err := c.command("postgres", "--version").Run(); err != nil {
+		return fmt.Errorf("the user nobody cannot run PostgreSQL; open its directory to that user: %w", err)
 	}
-	c.bin = filepath.Join(copied, "bin")
 	return nil
 }
 

@@ -61,7 +61,7 @@ var NFPM = Tool{Name: "nfpm-" + nfpmVersion, Program: "nfpm", Fill: func(directo
 
 // PostgreSQL is the server, with initdb and pgbench beside it. PARLEY_INSTALL_POSTGRES=1 passes over the machine's own.
 var PostgreSQL = Tool{
-	Name: "postgresql-18", Program: "bin/postgres",
+	Name: "postgresql-18", Program: "bin/postgres", RefusesRoot: true,
 	OnMachine: func() string {
 		// Debian's layout. Capture needs version 13 or later.
 		found, _ := filepath.Glob("/usr/lib/postgresql/1[3-9]/bin/postgres") // the pattern is valid

@@ -17,6 +17,8 @@ type Tool struct {
 	Program string
 	// OnMachine, if set, finds a copy that the machine has already. It returns "" for none.
 	OnMachine func() string
+	// RefusesRoot marks a tool that root runs as another user, who cannot reach root's home.
+	RefusesRoot bool
 	// Fill installs the tool into a directory that does not exist yet.
 	Fill func(directory string) error
 }
@@ -24,10 +26,13 @@ type Tool struct {
 // marker is written last, so a directory without it is an installation that was cut short.
 const marker = ".installed"
 
-// directory must agree with TOOLS in the Makefile.
+// directory must agree with TOOLS in the Makefile, for the tools that it names.
 func (t Tool) directory() (string, error) {
 	if tools := os.Getenv("PARLEY_TOOLS"); tools != "" {
 		return filepath.Abs(filepath.Join(tools, t.Name))
+	}
+	if t.RefusesRoot && os.Geteuid() == 0 {
+		return filepath.Join("/var/cache/parley", t.Name), nil
 	}
 	if cache := os.Getenv("XDG_CACHE_HOME"); cache != "" {
 		return filepath.Join(cache, "parley", t.Name), nil
