@@ -378,14 +378,7 @@ func checkProofFixture(t *testing.T, path string, tables int) {
 	}
 	Check(t, json.Unmarshal(Must(os.ReadFile(path))(t), &fixture))
 	// A new master has a journal of its own, which would be an insertion beside the fixture's.
-	for _, text := range List(t, site.Master.Items, parley.Filter{Table: "parley_audit"}) {
-		var item rawItem
-		Check(t, json.Unmarshal(text, &item))
-		admin{t, site}.remove(item)
-	}
-	for _, item := range fixture.Items {
-		Must(site.Master.Do("", parley.Op{Put: &parley.PutOp{Table: "parley_audit", Item: item}}))(t)
-	}
+	site.Master.ReplaceItems("parley_audit", fixture.Items)
 	Check(t, fixture.Digest.CheckSignature())
 	shipInTurns(t, site, changes[40:])
 	expectWhole(t, site, fixture.Digest)

@@ -33,14 +33,19 @@ func (i *Instance) WriteFixture(table string) {
 
 // LoadFixture makes a table hold what a fixture does, with each pair of texts replaced as by strings.NewReplacer.
 func (i *Instance) LoadFixture(table, path string, replacements ...string) {
+	var stored []json.RawMessage
+	text := strings.NewReplacer(replacements...).Replace(string(Must(os.ReadFile(path))(i.t)))
+	Check(i.t, json.Unmarshal([]byte(text), &stored))
+	i.ReplaceItems(table, stored)
+}
+
+// ReplaceItems makes a table hold those items and no others.
+func (i *Instance) ReplaceItems(table string, stored []json.RawMessage) {
 	for _, text := range List(i.t, i.Items, parley.Filter{Table: table}) {
 		var key items.Key
 		Check(i.t, json.Unmarshal(text, &key))
 		Must(i.Do("", items.Table[any](table).Remove(key)))(i.t)
 	}
-	var stored []json.RawMessage
-	text := strings.NewReplacer(replacements...).Replace(string(Must(os.ReadFile(path))(i.t)))
-	Check(i.t, json.Unmarshal([]byte(text), &stored))
 	for _, item := range stored {
 		Must(i.Do("", parley.Op{Put: &parley.PutOp{Table: table, Item: item}}))(i.t)
 	}
